@@ -1,0 +1,94 @@
+//! Storage by content: compact JSON, compressed, and addressed by the hash of the JSON.
+
+use std::io::Read;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Digest;
+
+/// Bounds what altered bytes can make a reader allocate before their hash is checked.
+const MAX_UNPACKED_BYTES: u64 = 1 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the stored bytes do not decompress: {0}")]
+    Decompress(#[source] std::io::Error),
+    #[error("the stored bytes hash to {found}, not {expected}")]
+    Verify { expected: Digest, found: Digest },
+    #[error("the stored bytes do not parse: {0}")]
+    Parse(#[source] serde_json::Error),
+}
+
+/// Compressed bytes and their address.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Archive {
+    pub digest: Digest,
+    pub bytes: Vec<u8>,
+}
+
+pub trait Archived: Serialize + DeserializeOwned {
+    fn pack(&self) -> Archive {
+        let json = serde_json::to_vec(self).expect("the model's maps have string keys");
+        let bytes = zstd::bulk::compress(&json, zstd::DEFAULT_COMPRESSION_LEVEL);
+        Archive { digest: Digest::of_bytes(&json), bytes: bytes.expect("compressing in memory") }
+    }
+
+    fn unpack(bytes: &[u8], digest: &Digest) -> Result<Self, Error> {
+        serde_json::from_slice(&verified_json(bytes, digest)?).map_err(Error::Parse)
+    }
+}
+
+/// The JSON inside an archive, once it is known to have the given address.
+pub fn verified_json(bytes: &[u8], expected: &Digest) -> Result<Vec<u8>, Error> {
+    let mut json = Vec::new();
+    zstd::Decoder::with_buffer(bytes)
+        .and_then(|decoder| decoder.take(MAX_UNPACKED_BYTES).read_to_end(&mut json))
+        .map_err(Error::Decompress)?;
+    let found = Digest::of_bytes(&json);
+    if found != *expected {
+        return Err(Error::Verify { expected: expected.clone(), found });
+    }
+    Ok(json)
+}
+
+/// The version of a stored format. Reading any other version is an error that says so.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Format<const VERSION: u32>;
+
+impl<const VERSION: u32> Serialize for Format<VERSION> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u32(VERSION)
+    }
+}
+
+impl<'de, const VERSION: u32> Deserialize<'de> for Format<VERSION> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match u32::deserialize(deserializer)? {
+            found if found == VERSION => Ok(Self),
+            found => Err(serde::de::Error::custom(format_args!(
+                "format {found} is not format {VERSION}, which this release reads; upgrade Countersign"
+            ))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Catalog;
+
+    #[test]
+    fn bytes_under_another_address_are_refused() {
+        let archive = Catalog::new(Vec::new()).pack();
+        assert!(Catalog::unpack(&archive.bytes, &archive.digest).is_ok());
+        let refused = Catalog::unpack(&archive.bytes, &Digest::of_bytes(b"other"));
+        assert!(matches!(refused, Err(Error::Verify { .. })));
+    }
+
+    #[test]
+    fn a_later_format_is_refused_by_name() {
+        let error = serde_json::from_str::<Catalog>(r#"{"format":2,"operations":[]}"#).unwrap_err();
+        assert!(error.to_string().contains("upgrade Countersign"), "{error}");
+    }
+}

@@ -1,0 +1,159 @@
+//! How a tool's arguments become a request. Customers never see any of it.
+//!
+//! Everything here is hashed, so lists are sorted and nothing holds prose.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Binding {
+    Http(HttpBinding),
+    Mcp(McpBinding),
+    Graphql(GraphqlBinding),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpBinding {
+    /// Upper case.
+    pub method: String,
+    /// The path of the description's server: empty, or with a leading and no trailing slash. A
+    /// path in `backend.url` replaces it.
+    pub base_path: String,
+    /// A template such as `/repos/{owner}`, with no query or fragment.
+    pub path: String,
+    /// What followed `?` in the description's path, as written there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed_query: Option<String>,
+    /// Sorted by argument.
+    pub parameters: Vec<Parameter>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<Body>,
+    /// The `Accept` header to send.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accept: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Parameter {
+    /// The name in the input schema.
+    pub argument: String,
+    /// The name on the wire.
+    pub name: String,
+    pub location: Location,
+    pub style: Style,
+    pub explode: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_reserved: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Location {
+    Path,
+    Query,
+    /// OpenAPI 3.2: the argument is the whole query string.
+    Querystring,
+    Header,
+    Cookie,
+}
+
+/// OpenAPI's `style`, with Swagger's `tsv` and the JSON text that `content` asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Style {
+    Simple,
+    Label,
+    Matrix,
+    Form,
+    Cookie,
+    SpaceDelimited,
+    PipeDelimited,
+    TabDelimited,
+    DeepObject,
+    Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Body {
+    /// The `Content-Type` to send: never a wildcard.
+    pub media_type: String,
+    pub encoding: Encoding,
+    /// Whether an empty object is sent when no field is given.
+    pub required: bool,
+    /// The one argument that is the whole body. Without it, `fields` make up the body.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub argument: Option<String>,
+    /// Sorted by argument. Beside `argument`, they only say how its members are encoded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<BodyField>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Encoding {
+    Json,
+    Form,
+    Multipart,
+    /// The argument is a string, sent as it is.
+    Text,
+    /// The argument is a base64 string, sent decoded.
+    Binary,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BodyField {
+    /// The name in the input schema.
+    pub argument: String,
+    /// The name on the wire.
+    pub name: String,
+    /// In a form or multipart body: the style and `explode` that the description gives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub style: Option<(Style, bool)>,
+    /// In a multipart body: the part's own media type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+    /// In a multipart body: the argument is a file, or a list of them. A file is a base64 string,
+    /// or `{"content": base64, "filename": …, "contentType": …}`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub file: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct McpBinding {
+    /// The upstream's own name for the tool.
+    pub tool: String,
+    /// The upstream's `x-mcp-header` marks, which the input schema no longer holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<McpHeader>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct McpHeader {
+    /// What follows `Mcp-Param-`.
+    pub name: String,
+    /// The property names that lead from the arguments to the value.
+    pub path: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GraphqlBinding {
+    /// The operation up to its selection set: `query($id: ID!) { node(id: $id)`. Each argument is
+    /// the variable of its name.
+    pub head: String,
+    /// The root field, whose value is the result.
+    pub field: String,
+    /// With its braces; empty for a scalar.
+    pub selection: String,
+}
+
+impl GraphqlBinding {
+    pub fn document(&self) -> String {
+        format!("{} {} }}", self.head, self.selection)
+    }
+}

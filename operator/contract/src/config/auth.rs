@@ -1,0 +1,77 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::SecretKeyRef;
+
+/// Who may call a runtime.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Auth {
+    /// Keys that identify the customer, never a person.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub api_keys: Vec<ApiKey>,
+    /// Accepts JWT access tokens from an OpenID Connect issuer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oidc: Option<Oidc>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiKey {
+    /// What logs and records call this key.
+    pub name: String,
+    /// Holds the key, under `token` unless `key` says otherwise.
+    pub secret_ref: SecretKeyRef,
+    /// The scopes that the key holds. Without the list it holds all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scopes: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Oidc {
+    /// The issuer's URL, exactly as its tokens give it.
+    pub issuer: String,
+    /// The audience that a token must name.
+    pub audience: String,
+    /// Claims that a token must carry, with these values. A claim that is a list must hold it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub required_claims: BTreeMap<String, String>,
+    /// Maps a tier to the groups whose members may approve its root actions.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tiers: BTreeMap<String, Vec<String>>,
+    /// The OAuth client with which people sign in to the runtime's approval page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<OidcClient>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OidcClient {
+    /// The client's id.
+    pub id: String,
+    /// Holds its secret, under `clientSecret` unless `key` says otherwise. Without it the client
+    /// is a public one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretKeyRef>,
+}
+
+impl Auth {
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        let client = self.oidc.iter().filter_map(|oidc| oidc.client.as_ref()?.secret_ref.as_ref());
+        let keys = self.api_keys.iter().map(|key| &key.secret_ref);
+        keys.chain(client).map(|secret| secret.name.as_str())
+    }
+}
+
+impl Oidc {
+    /// Whether one token could pass both sets of checks.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let told_apart = self.required_claims.iter().any(|(claim, value)| {
+            other.required_claims.get(claim).is_some_and(|theirs| theirs != value)
+        });
+        self.issuer == other.issuer && self.audience == other.audience && !told_apart
+    }
+}

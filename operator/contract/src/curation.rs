@@ -1,0 +1,122 @@
+//! What a Capability changes about its operation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::schema::any_json;
+use crate::{Catalog, Cost, Operation, RESERVED_TOOL_NAMES, Risk, Snapshot};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Curation {
+    /// The name that agents see. Defaults to the operation's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^[A-Za-z0-9_-]{1,64}$"))]
+    pub tool_name: Option<String>,
+    /// Replaces the operation's description.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Arguments that agents may not choose, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub arguments: BTreeMap<String, ArgumentRule>,
+    /// Trims the reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub response: Option<ResponseRule>,
+    /// Its group in the catalog. Defaults to the OpenAPI tag, else the Source's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pack: Option<String>,
+    /// Scopes that a caller must hold, all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
+    /// Makes a live call cost credits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+    /// Makes a call return a run id at once.
+    #[serde(rename = "async", default, skip_serializing_if = "Option::is_none")]
+    pub is_async: Option<bool>,
+    /// A template for the page where a person can see the result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub web_url: Option<String>,
+    /// Raises the risk. It cannot lower it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<Risk>,
+    /// Requires a verified user where the rules do not. `false` changes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requires_user_identity: Option<bool>,
+    /// Makes it a root action where the rules do not. `false` changes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<bool>,
+}
+
+/// Exactly one of `value`, `from` and `hidden`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
+pub struct ArgumentRule {
+    /// Always send this value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_json")]
+    pub value: Option<Value>,
+    /// Send the value under this key of each Installation's `values`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// Never send it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ResponseRule {
+    /// The fields to keep, as dotted paths such as `user.login`. Lists are looked through.
+    #[schemars(length(min = 1))]
+    pub fields: Vec<String>,
+}
+
+/// Each message names the remedy.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CurationError {
+    #[error("the operation is unsupported: {0}")]
+    Unsupported(String),
+    #[error("the tool name {0:?} is reserved for the catalog gateway; set another in toolName")]
+    ReservedName(String),
+}
+
+impl Catalog {
+    /// What would ship for one of this catalog's operations. `name` is the tool's name unless the
+    /// curation gives another: an approved capability keeps its name when its operation's changes.
+    pub fn snapshot(
+        &self,
+        source: &str,
+        name: &str,
+        operation: &Operation,
+        curation: &Curation,
+    ) -> Result<Snapshot, CurationError> {
+        let binding = operation.binding.clone().map_err(CurationError::Unsupported)?;
+        let name = curation.tool_name.as_deref().unwrap_or(name).to_owned();
+        if RESERVED_TOOL_NAMES.contains(&name.as_str()) {
+            return Err(CurationError::ReservedName(name));
+        }
+        let pack = curation.pack.as_deref().or(operation.tag.as_deref()).unwrap_or(source);
+        Ok(Snapshot {
+            name,
+            source: source.to_owned(),
+            description: curation.description.as_ref().unwrap_or(&operation.description).clone(),
+            pack: pack.to_owned(),
+            input_schema: operation.input_schema.clone(),
+            output_schema: operation.output_schema.clone(),
+            risk: operation.risk.max(curation.risk.unwrap_or(Risk::Read)),
+            requires_user_identity: operation.requires_user_identity
+                || curation.requires_user_identity == Some(true),
+            root: operation.root || curation.root == Some(true),
+            scopes: curation.scopes.iter().cloned().collect(),
+            cost: curation.cost,
+            is_async: curation.is_async == Some(true),
+            web_url: curation.web_url.clone(),
+            pins: BTreeMap::new(),
+            response_fields: BTreeSet::new(),
+            binding,
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! The model that every other crate shares. Nothing here does I/O.
+//!
+//! A description becomes a [`Catalog`] of [`Operation`]s. A Capability's [`Curation`] turns one
+//! into a [`Snapshot`], the thing that people approve. Approved snapshots freeze into a
+//! [`FrozenPackage`], which a runtime serves under a [`config::RuntimeConfig`].
+
+pub mod archive;
+pub mod binding;
+mod catalog;
+pub mod changes;
+pub mod config;
+mod curation;
+mod digest;
+mod duration;
+mod operation;
+mod package;
+pub mod schema;
+mod snapshot;
+mod text;
+mod words;
+
+pub use binding::Binding;
+pub use catalog::Catalog;
+pub use curation::{ArgumentRule, Curation, CurationError, ResponseRule};
+pub use digest::Digest;
+pub use duration::Duration;
+pub use operation::{Operation, Risk, RiskCounts};
+pub use package::{FrozenPackage, Pack, RESERVED_TOOL_NAMES, Skill};
+pub use schema::Schema;
+pub use snapshot::{Cost, Pin, PinnedValue, Snapshot};
+pub use text::visible;
+pub use words::Words;

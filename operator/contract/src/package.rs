@@ -1,0 +1,78 @@
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::archive::{Archived, Format};
+use crate::{RiskCounts, Snapshot};
+
+/// The catalog gateway's own tools.
+pub const RESERVED_TOOL_NAMES: [&str; 5] =
+    ["tools_search", "tools_get", "tools_run", "runs_get", "runs_cancel"];
+
+/// What a Package serves. Its archive's digest is the Package's digest, so it holds nothing about
+/// who approved it, or when, or where it runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FrozenPackage {
+    format: Format<1>,
+    /// Sorted by name.
+    pub tools: Vec<Snapshot>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packs: Vec<Pack>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<Skill>,
+}
+
+impl Archived for FrozenPackage {}
+
+/// Describes a group of capabilities that serve one outcome.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pack {
+    /// The name that Capabilities give as `pack`.
+    pub name: String,
+    /// What the group is for.
+    #[serde(default)]
+    pub description: String,
+}
+
+/// A how-to text that search can return. It grants nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Skill {
+    /// Unique in the product.
+    pub name: String,
+    /// When an agent should read it.
+    #[serde(default)]
+    pub description: String,
+    /// The instructions, as Markdown.
+    pub text: String,
+    /// The pack that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pack: Option<String>,
+}
+
+impl FrozenPackage {
+    /// Leaves out the packs that hold none of the tools, and their skills.
+    pub fn new(mut tools: Vec<Snapshot>, mut packs: Vec<Pack>, mut skills: Vec<Skill>) -> Self {
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        let in_use: BTreeSet<_> = tools.iter().map(|tool| &tool.pack).collect();
+        packs.retain(|pack| in_use.contains(&pack.name));
+        packs.sort_by(|a, b| a.name.cmp(&b.name));
+        skills.retain(|skill| skill.pack.as_ref().is_none_or(|pack| in_use.contains(pack)));
+        skills.sort_by(|a, b| a.name.cmp(&b.name));
+        Self { format: Format, tools, packs, skills }
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Snapshot> {
+        let found = self.tools.binary_search_by(|tool| tool.name.as_str().cmp(name));
+        found.ok().map(|index| &self.tools[index])
+    }
+
+    pub fn risks(&self) -> RiskCounts {
+        self.tools.iter().map(|tool| tool.risk).collect()
+    }
+
+    /// The Sources whose backends its tools call.
+    pub fn sources(&self) -> BTreeSet<&str> {
+        self.tools.iter().map(|tool| tool.source.as_str()).collect()
+    }
+}
