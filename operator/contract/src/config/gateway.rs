@@ -4,6 +4,20 @@ use serde::{Deserialize, Serialize};
 use super::SecretKeyRef;
 use crate::Duration;
 
+/// How long what the catalog gateway hands out stays valid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lifetimes {
+    /// A turn token, from the search or get that gave it. Defaults to 30m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Duration>,
+    /// A person's approval of a root action, from when they gave it. Defaults to 5m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Duration>,
+    /// An async run, from its start. Defaults to 1h.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Duration>,
+}
+
 /// Exactly one of `volume` and `postgres`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
