@@ -1,10 +1,13 @@
 use std::collections::BTreeSet;
+use std::io::{self, BufRead, BufReader};
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
-use crate::archive::{Archived, Format};
-use crate::{RiskCounts, Snapshot};
+use crate::archive::{self, Archived, Format};
+use crate::{Digest, RiskCounts, Snapshot};
 
 /// The catalog gateway's own tools.
 pub const RESERVED_TOOL_NAMES: [&str; 5] =
@@ -13,10 +16,10 @@ pub const RESERVED_TOOL_NAMES: [&str; 5] =
 /// What a Package serves. Its archive's digest is the Package's digest, so it holds nothing about
 /// who approved it, or when, or where it runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FrozenPackage {
+pub struct FrozenPackage<Tool = Snapshot> {
     format: Format<1>,
     /// Sorted by name.
-    pub tools: Vec<Snapshot>,
+    pub tools: Vec<Tool>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packs: Vec<Pack>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -24,6 +27,31 @@ pub struct FrozenPackage {
 }
 
 impl Archived for FrozenPackage {}
+
+impl<Tool: DeserializeOwned> FrozenPackage<Tool> {
+    /// Reads an archive without ever holding its whole text, so that a `Tool` which keeps only
+    /// part of a [`Snapshot`] costs only that part.
+    pub fn stream(bytes: &[u8], digest: &Digest) -> Result<Self, archive::Error> {
+        let json = || zstd::Decoder::with_buffer(bytes).map(BufReader::new);
+        let found = json().and_then(digest_of).map_err(archive::Error::Decompress)?;
+        if found != *digest {
+            return Err(archive::Error::Verify { expected: digest.clone(), found });
+        }
+        serde_json::from_reader(json().map_err(archive::Error::Decompress)?)
+            .map_err(archive::Error::Parse)
+    }
+}
+
+fn digest_of(mut reader: impl BufRead) -> io::Result<Digest> {
+    let mut hasher = Sha256::new();
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        reader.consume(length);
+    }
+    let text = format!("sha256:{}", hex::encode(hasher.finalize()));
+    Digest::try_from(text).map_err(io::Error::other)
+}
 
 /// Describes a group of capabilities that serve one outcome.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,5 +102,19 @@ impl FrozenPackage {
     /// The Sources whose backends its tools call.
     pub fn sources(&self) -> BTreeSet<&str> {
         self.tools.iter().map(|tool| tool.source.as_str()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streaming_checks_the_digest() {
+        let package = FrozenPackage::new(Vec::new(), Vec::new(), Vec::new());
+        let archive = package.pack();
+        assert_eq!(FrozenPackage::stream(&archive.bytes, &archive.digest).unwrap(), package);
+        let refused = <FrozenPackage>::stream(&archive.bytes, &Digest::of_bytes(b"other"));
+        assert!(matches!(refused, Err(archive::Error::Verify { .. })));
     }
 }

@@ -39,6 +39,9 @@ pub struct Oidc {
     /// Claims that a token must carry, with these values. A claim that is a list must hold it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub required_claims: BTreeMap<String, String>,
+    /// PEM certificates to trust for the issuer, in place of the public roots.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca: Option<String>,
     /// Maps a tier to the groups whose members may approve its root actions.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tiers: BTreeMap<String, Vec<String>>,

@@ -6,7 +6,7 @@ use crate::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RateLimit {
-    /// The steady rate.
+    /// The steady rate. Without `rateLimit` it is 1000.
     #[schemars(range(min = 1))]
     pub requests_per_second: u32,
     /// How many requests may come at once. Defaults to twice the rate.
@@ -33,4 +33,9 @@ pub struct Limits {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub calls_in_flight: Option<u32>,
+    /// How much of all replies each replica holds at once. Defaults to 64 MiB, or twice
+    /// `replyBytes` if that is more. Raise the pod's memory limit with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub buffered_bytes: Option<u32>,
 }

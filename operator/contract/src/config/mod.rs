@@ -75,6 +75,9 @@ pub struct Serving {
     /// Where credits, idempotency keys, root approvals, runs and evidence are kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<Store>,
+    /// How long turn tokens, root approvals and async runs last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lifetimes: Option<Lifetimes>,
     /// Sends OpenTelemetry traces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tracing: Option<Tracing>,
