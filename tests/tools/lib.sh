@@ -1,0 +1,79 @@
+# shellcheck shell=bash
+# Installs the tools of the tests and the quickstart, outside the checkout. Source it.
+
+if [ "$(id -u)" = 0 ]; then
+  # Not under root's home, which the unprivileged user that runs Gitea cannot enter.
+  : "${COUNTERSIGN_TOOLS:=/var/cache/countersign-tests}"
+else
+  : "${COUNTERSIGN_TOOLS:=${XDG_CACHE_HOME:-$HOME/.cache}/countersign-tests}"
+fi
+export COUNTERSIGN_TOOLS
+TOOL_LISTS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+
+have() { command -v "$1" >/dev/null; }
+
+# once NAME INPUT CMD...: runs CMD unless it has already succeeded for the same INPUT.
+once() {
+  local stamp=$COUNTERSIGN_TOOLS/$1.installed input=$2
+  shift 2
+  mkdir -p "$COUNTERSIGN_TOOLS/bin"
+  (
+    ! have flock || flock 9
+    [ "$(cat "$stamp" 2>/dev/null)" != "$input" ] || exit 0
+    echo "Installing $(basename "$stamp" .installed) tools into $COUNTERSIGN_TOOLS" >&2
+    rm -f "$stamp"
+    "$@" >&2 && echo "$input" >"$stamp"
+  ) 9>"$stamp.lock"
+}
+
+install_debian() {
+  [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | sort -u)" != installed ] || return 0
+  [ "$(id -u)" = 0 ] && have apt-get || return 1
+  echo "Installing Debian's $*" >&2
+  (
+    # The tests start their own servers, so the packages must not start theirs.
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+      trap 'rm $policy' EXIT
+      printf '#!/bin/sh\nexit 101\n' >$policy && chmod +x $policy
+    fi
+    apt-get update -qq &&
+      DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"
+  ) >/dev/null
+}
+
+# Only the named programs are linked: an environment also brings its own git, perl and openssl.
+create_conda() {
+  local prefix=$COUNTERSIGN_TOOLS/conda/$1 package=$2 program
+  shift 2
+  rm -rf "$prefix"
+  micromamba create -q -y -p "$prefix" -c conda-forge "$package" || return
+  for program; do ln -sf "$prefix/bin/$program" "$COUNTERSIGN_TOOLS/bin/"; done
+}
+
+# install_conda NAME=VERSION PROGRAM...
+install_conda() { have micromamba && once "${1%=*}" "$*" create_conda "${1%=*}" "$@"; }
+
+install_gitea() { install_conda gitea=1.25 gitea; }
+
+create_python() {
+  python3 -m venv --clear "$COUNTERSIGN_TOOLS/python" &&
+    "$COUNTERSIGN_TOOLS/python/bin/pip" install -q -r "$TOOL_LISTS/requirements.txt"
+}
+
+install_python() { once python "$(cksum <"$TOOL_LISTS/requirements.txt")" create_python; }
+
+create_npm() {
+  mkdir -p "$COUNTERSIGN_TOOLS/npm" &&
+    cp "$TOOL_LISTS"/package{,-lock}.json "$COUNTERSIGN_TOOLS/npm/" &&
+    npm ci --prefix "$COUNTERSIGN_TOOLS/npm" --ignore-scripts --no-audit --no-fund --loglevel=error
+}
+
+# Node resolves an import from the script's own folder upwards, hence the link.
+install_npm() {
+  have npm && once npm "$(cksum <"$TOOL_LISTS/package-lock.json")" create_npm || return
+  local link=$TOOL_LISTS/../node_modules modules=$COUNTERSIGN_TOOLS/npm/node_modules
+  [ "$link" -ef "$modules" ] || ln -sfn "$modules" "$link"
+}
+
+PATH=$COUNTERSIGN_TOOLS/python/bin:$COUNTERSIGN_TOOLS/bin:$COUNTERSIGN_TOOLS/npm/node_modules/.bin:$PATH
