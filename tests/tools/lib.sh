@@ -42,17 +42,21 @@ install_debian() {
   ) >/dev/null
 }
 
-# Only the named programs are linked: an environment also brings its own git, perl and openssl.
+# create_conda NAME PACKAGE...
 create_conda() {
-  local prefix=$COUNTERSIGN_TOOLS/conda/$1 package=$2 program
-  shift 2
-  rm -rf "$prefix"
-  micromamba create -q -y -p "$prefix" -c conda-forge "$package" || return
-  for program; do ln -sf "$prefix/bin/$program" "$COUNTERSIGN_TOOLS/bin/"; done
+  local prefix=$COUNTERSIGN_TOOLS/conda/$1
+  rm -rf "$prefix" && micromamba create -q -y -p "$prefix" -c conda-forge "${@:2}"
 }
 
 # install_conda NAME=VERSION PROGRAM...
-install_conda() { have micromamba && once "${1%=*}" "$*" create_conda "${1%=*}" "$@"; }
+# Only the named programs go on PATH: an environment also brings its own git, perl and openssl.
+install_conda() {
+  local name=${1%=*} program
+  have micromamba && once "$name" "$*" create_conda "$name" "$1" || return
+  for program in "${@:2}"; do
+    [ -e "$COUNTERSIGN_TOOLS/bin/$program" ] || ln -sf "../conda/$name/bin/$program" "$COUNTERSIGN_TOOLS/bin/"
+  done
+}
 
 install_gitea() { install_conda gitea=1.25 gitea; }
 
