@@ -1,1 +1,27 @@
+//! Every request that Countersign sends: to a vendor's backend over HTTP, MCP or GraphQL, for a
+//! description, and to an identity provider or a collector.
+//!
+//! A [`Backend`] turns a binding and its arguments into a request, adds the customer's credential
+//! and the caller's identity, and reads a bounded [`Reply`]. A plain [`Client`] does the rest.
 
+mod backend;
+mod budget;
+mod call;
+mod credentials;
+mod error;
+mod fetch;
+mod graphql;
+mod json;
+mod mcp;
+mod redact;
+mod request;
+mod secret;
+mod transport;
+
+pub use backend::Backend;
+pub use budget::{Budget, Reservation};
+pub use call::{Call, Progress, Reply, Subject};
+pub use error::{Error, ErrorKind};
+pub use fetch::fetch;
+pub use secret::Secret;
+pub use transport::Client;

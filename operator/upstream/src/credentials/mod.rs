@@ -1,0 +1,216 @@
+//! Turns a Secret's keys and a verified subject into what a backend is shown.
+
+mod cache;
+mod oauth;
+mod proof;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+pub(crate) use cache::Cache;
+use countersign_contract::config::{
+    AuthKind, BackendAuth, BackendSpec, IdentityHeader, TokenExchange,
+};
+use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue};
+use oauth::Grants;
+pub(crate) use oauth::client_authorization;
+use proof::Credential;
+pub(crate) use proof::Proof;
+use serde_json::Value;
+
+use crate::redact::Redactor;
+use crate::request::percent;
+use crate::secret::Keys;
+use crate::transport::{Origin, parse_url};
+use crate::{Client, Error, ErrorKind, Subject};
+
+/// One version of a Secret, ready to send. The default sends nothing.
+#[derive(Default)]
+pub(crate) struct Credentials {
+    own: Option<Own>,
+    person: Option<Person>,
+}
+
+/// The customer's own credential.
+enum Own {
+    Fixed(Credential),
+    Granted(Grants),
+}
+
+/// How a person is passed on.
+enum Person {
+    Header { name: HeaderName, claim: String },
+    Exchange(Grants, TokenExchange),
+}
+
+impl Credentials {
+    /// Refuses settings that no Secret could make work.
+    pub(crate) fn check(spec: &BackendSpec) -> Result<(), Error> {
+        if let Some(auth) = &spec.auth {
+            match auth.kind {
+                AuthKind::Header => drop(header_name(name_of(auth)?)?),
+                AuthKind::Query => drop(name_of(auth)?),
+                AuthKind::ClientCredentials => drop(Origin::of(&parse_url(token_url(auth)?)?)?),
+                AuthKind::Bearer | AuthKind::Basic => {}
+            }
+        }
+        match spec.identity.as_ref().map(|identity| (&identity.header, &identity.token_exchange)) {
+            None => Ok(()),
+            Some((Some(header), None)) => header_name(&header.name).map(drop),
+            Some((None, Some(exchange))) => Origin::of(&parse_url(&exchange.token_url)?).map(drop),
+            Some(_) => {
+                Err(ErrorKind::Configure("identity takes either header or tokenExchange").into())
+            }
+        }
+    }
+
+    /// Tells `redactor` of every secret that it takes from `keys`.
+    pub(crate) fn new(
+        spec: &BackendSpec,
+        keys: &Keys,
+        http: &Client,
+        redactor: &mut Redactor,
+    ) -> Result<Self, Error> {
+        let mut reader = Reader { keys, http, redactor };
+        let own = spec.auth.as_ref().map(|auth| reader.own(auth)).transpose()?;
+        let identity = spec.identity.as_ref();
+        let person = match identity.map(|identity| (&identity.header, &identity.token_exchange)) {
+            Some((Some(IdentityHeader { name, claim }), _)) => Some(Person::Header {
+                name: header_name(name)?,
+                claim: claim.as_deref().unwrap_or("sub").to_owned(),
+            }),
+            Some((_, Some(exchange))) => {
+                let grants = reader.grants(&exchange.token_url, &exchange.scopes)?;
+                Some(Person::Exchange(grants, exchange.clone()))
+            }
+            _ => None,
+        };
+        Ok(Self { own, person })
+    }
+
+    pub(crate) async fn proof(&self, subject: Option<Subject<'_>>) -> Result<Proof, Error> {
+        let identity = match self.person.as_ref().zip(subject) {
+            // Alone: given both, a backend might prefer the customer's credential.
+            Some((Person::Exchange(grants, exchange), subject)) => {
+                let token = grants.exchanged(subject.token, exchange).await?;
+                return Ok(Proof { credential: Some(Credential::Token(token)), identity: None });
+            }
+            Some((Person::Header { name, claim }, subject)) => {
+                Some((name.clone(), claim_value(subject, claim)?))
+            }
+            None => None,
+        };
+        let credential = match &self.own {
+            Some(Own::Fixed(credential)) => Some(credential.clone()),
+            Some(Own::Granted(grants)) => Some(Credential::Token(grants.own_token().await?)),
+            None => None,
+        };
+        Ok(Proof { credential, identity })
+    }
+}
+
+struct Reader<'a> {
+    keys: &'a Keys,
+    http: &'a Client,
+    redactor: &'a mut Redactor,
+}
+
+impl Reader<'_> {
+    fn own(&mut self, auth: &BackendAuth) -> Result<Own, Error> {
+        let prefix = auth.prefix.as_deref();
+        Ok(Own::Fixed(match auth.kind {
+            AuthKind::Bearer => self.token_header(AUTHORIZATION, prefix.unwrap_or("Bearer "))?,
+            AuthKind::Header => {
+                self.token_header(header_name(name_of(auth)?)?, prefix.unwrap_or_default())?
+            }
+            AuthKind::Query => {
+                let (name, token) = (name_of(auth)?, self.secret("token")?);
+                let pair = format!("{}={}", percent::encoded(name), percent::encoded(&token));
+                Credential::Query(pair.into())
+            }
+            AuthKind::Basic => Credential::Header(AUTHORIZATION, self.basic()?),
+            AuthKind::ClientCredentials => {
+                return self.grants(token_url(auth)?, &auth.scopes).map(Own::Granted);
+            }
+        }))
+    }
+
+    fn token_header(&mut self, name: HeaderName, prefix: &str) -> Result<Credential, Error> {
+        let value = sensitive(prefix, self.secret("token")?.as_bytes());
+        let unusable = ErrorKind::Credential { key: "token", problem: "holds a line break" };
+        Ok(Credential::Header(name, value.ok_or(unusable)?))
+    }
+
+    fn basic(&mut self) -> Result<HeaderValue, Error> {
+        // Some APIs take their key as one half of the pair and leave the other empty.
+        let (username, password) = match self.keys.get("password") {
+            Some(password) => (self.keys.get("username").unwrap_or_default(), password),
+            None => (required(self.keys, "username")?, Bytes::new()),
+        };
+        let value = basic(&username, &password);
+        for secret in [&username, &password, &value.as_bytes()["Basic ".len()..]] {
+            self.redactor.hide(secret);
+        }
+        Ok(value)
+    }
+
+    fn grants(&mut self, token_url: &str, scopes: &[String]) -> Result<Grants, Error> {
+        Ok(Grants {
+            http: self.http.clone(),
+            token_url: token_url.to_owned(),
+            client_id: self.secret("clientId")?,
+            client_secret: self.secret("clientSecret")?,
+            scope: scopes.join(" "),
+            tokens: Cache::default(),
+        })
+    }
+
+    fn secret(&mut self, key: &'static str) -> Result<String, Error> {
+        let value = required(self.keys, key)?;
+        self.redactor.hide(&value);
+        String::from_utf8(value.into())
+            .map_err(|_| ErrorKind::Credential { key, problem: "is not UTF-8 text" }.into())
+    }
+}
+
+pub(crate) fn required(keys: &Keys, key: &'static str) -> Result<Bytes, Error> {
+    keys.get(key)
+        .ok_or_else(|| ErrorKind::Credential { key, problem: "is missing or empty" }.into())
+}
+
+fn name_of(auth: &BackendAuth) -> Result<&str, ErrorKind> {
+    auth.name.as_deref().ok_or(ErrorKind::Configure("header and query credentials need a name"))
+}
+
+fn token_url(auth: &BackendAuth) -> Result<&str, ErrorKind> {
+    auth.token_url.as_deref().ok_or(ErrorKind::Configure("clientCredentials needs a tokenUrl"))
+}
+
+fn header_name(name: &str) -> Result<HeaderName, Error> {
+    let invalid = ErrorKind::Configure("a header's name may hold only letters, digits and hyphens");
+    name.parse().map_err(|_| invalid.because(name))
+}
+
+/// A backend trims a header, and takes an empty one for none: either would be someone else.
+fn claim_value(subject: Subject<'_>, claim: &str) -> Result<HeaderValue, Error> {
+    let value = match subject.claims.get(claim) {
+        Some(Value::String(text)) if !text.is_empty() && text.trim() == text => {
+            HeaderValue::from_str(text).ok()
+        }
+        Some(Value::Number(number)) => HeaderValue::from_str(&number.to_string()).ok(),
+        _ => None,
+    };
+    let missing = || ErrorKind::Identity(format!("the token has no usable {claim:?} claim"));
+    value.ok_or_else(|| missing().into())
+}
+
+fn basic(username: &[u8], password: &[u8]) -> HeaderValue {
+    let pair = BASE64_STANDARD.encode([username, b":", password].concat());
+    sensitive("Basic ", pair.as_bytes()).expect("base64 fits in a header")
+}
+
+fn sensitive(prefix: &str, secret: &[u8]) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(&[prefix.as_bytes(), secret].concat()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

@@ -1,0 +1,147 @@
+//! Access tokens, by the client credentials grant or by token exchange (RFC 8693).
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use countersign_contract::config::TokenExchange;
+use http::{HeaderValue, StatusCode};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Cache, basic, sensitive};
+use crate::request::percent;
+use crate::{Client, Error, ErrorKind, Reply};
+
+const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
+const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// The codes of RFC 6749 and 8693. Anything else that an endpoint says may echo a secret.
+const ERROR_CODES: [&str; 8] = [
+    "access_denied",
+    "invalid_client",
+    "invalid_grant",
+    "invalid_request",
+    "invalid_scope",
+    "invalid_target",
+    "unauthorized_client",
+    "unsupported_grant_type",
+];
+
+pub(crate) struct Token {
+    pub(super) authorization: HeaderValue,
+    renew_at: Instant,
+    rejected: AtomicBool,
+}
+
+impl Token {
+    pub(crate) fn secret(&self) -> &[u8] {
+        &self.authorization.as_bytes()["Bearer ".len()..]
+    }
+
+    /// The backend answered 401, so the next call obtains another.
+    pub(crate) fn reject(&self) {
+        self.rejected.store(true, Ordering::Relaxed);
+    }
+
+    fn is_usable(&self) -> bool {
+        !self.rejected.load(Ordering::Relaxed) && Instant::now() < self.renew_at
+    }
+}
+
+/// One OAuth client at one token endpoint.
+pub(super) struct Grants {
+    pub(super) http: Client,
+    pub(super) token_url: String,
+    pub(super) client_id: String,
+    pub(super) client_secret: String,
+    pub(super) scope: String,
+    pub(super) tokens: Cache<Token>,
+}
+
+#[derive(Default, Deserialize)]
+struct Answer {
+    access_token: Option<String>,
+    /// A number, which some servers quote.
+    #[serde(default)]
+    expires_in: Value,
+    error: Option<String>,
+}
+
+impl Grants {
+    pub(super) async fn own_token(&self) -> Result<Arc<Token>, Error> {
+        let obtain = || self.obtain(vec![("grant_type", "client_credentials")]);
+        self.tokens.get_or_obtain("", Token::is_usable, obtain).await
+    }
+
+    /// Kept by the subject's token rather than its name: two tokens of one person may grant
+    /// different things.
+    pub(super) async fn exchanged(
+        &self,
+        subject_token: &str,
+        exchange: &TokenExchange,
+    ) -> Result<Arc<Token>, Error> {
+        let obtain = || {
+            let mut form = vec![
+                ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+                ("subject_token", subject_token),
+                ("subject_token_type", ACCESS_TOKEN),
+                ("requested_token_type", ACCESS_TOKEN),
+            ];
+            form.extend(exchange.audience.as_deref().map(|audience| ("audience", audience)));
+            self.obtain(form)
+        };
+        self.tokens.get_or_obtain(subject_token, Token::is_usable, obtain).await
+    }
+
+    async fn obtain<'a>(&'a self, mut form: Vec<(&'a str, &'a str)>) -> Result<Token, Error> {
+        if !self.scope.is_empty() {
+            form.push(("scope", &self.scope));
+        }
+        let asked = Instant::now();
+        let client = (self.client_id.as_str(), self.client_secret.as_str());
+        let (mut status, mut answer) = self.ask(&form, Some(client)).await?;
+        if status == StatusCode::UNAUTHORIZED || answer.error.as_deref() == Some("invalid_client") {
+            // A client may be registered to send its secret in the form instead.
+            form.extend([("client_id", client.0), ("client_secret", client.1)]);
+            (status, answer) = self.ask(&form, None).await?;
+        }
+        let token = answer.access_token.as_deref().filter(|t| status.is_success() && !t.is_empty());
+        let Some(authorization) = token.and_then(|token| sensitive("Bearer ", token.as_bytes()))
+        else {
+            return Err(answer.refusal(status));
+        };
+        let renew_at = asked + answer.lifetime().mul_f32(0.8);
+        Ok(Token { authorization, renew_at, rejected: AtomicBool::new(false) })
+    }
+
+    async fn ask(
+        &self,
+        form: &[(&str, &str)],
+        client: Option<(&str, &str)>,
+    ) -> Result<(StatusCode, Answer), Error> {
+        let reply = self.http.post_form(&self.token_url, form, client).await;
+        let Reply { status, body, .. } = reply.map_err(|cause| {
+            ErrorKind::Token("the token endpoint gave no answer".into()).because(cause.detail())
+        })?;
+        Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+    }
+}
+
+impl Answer {
+    fn lifetime(&self) -> Duration {
+        let seconds = self.expires_in.as_u64().or_else(|| self.expires_in.as_str()?.parse().ok());
+        seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).min(LONGEST_LIFETIME)
+    }
+
+    fn refusal(&self, status: StatusCode) -> Error {
+        let code = self.error.as_deref().filter(|code| ERROR_CODES.contains(code));
+        let (status, code) = (status.as_u16(), code.unwrap_or("no token"));
+        ErrorKind::Token(format!("the token endpoint answered HTTP {status} with {code}")).into()
+    }
+}
+
+/// RFC 6749 encodes both parts before it joins them.
+pub(crate) fn client_authorization(id: &str, secret: &str) -> HeaderValue {
+    basic(percent::encoded(id).as_bytes(), percent::encoded(secret).as_bytes())
+}

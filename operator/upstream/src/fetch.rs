@@ -1,0 +1,86 @@
+//! Requests that are not tool calls: descriptions, keys, tokens and traces.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION};
+use http::{HeaderValue, StatusCode};
+
+use crate::call::Sent;
+use crate::credentials::client_authorization;
+use crate::transport::{Request, Route, parse_url};
+use crate::{Backend, Call, Client, Error, Reply, json};
+
+pub(crate) const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
+const PLAIN_TIMEOUT: Duration = Duration::from_secs(10);
+const PLAIN_REPLY_LIMIT: usize = 1 << 20;
+
+/// Downloads a description. With a `backend`, its TLS settings apply, and its credential, if it
+/// has a Secret, goes to the origin of `url` and to no other.
+pub async fn fetch(url: &str, backend: Option<&Backend>, max_bytes: usize) -> Result<Bytes, Error> {
+    let request =
+        Request::get(&parse_url(url)?)?.with(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    let call = Call::reading(max_bytes, DISCOVERY_TIMEOUT);
+    let reply = match backend {
+        Some(backend) => backend.send(&request, &call).await?,
+        None => Client::new().send(&request, &call).await?,
+    };
+    whole_body(reply)
+}
+
+/// Each of these takes at most ten seconds and reads at most 1 MiB.
+impl Client {
+    /// The body of a `200` answer.
+    pub async fn get(&self, url: &str) -> Result<Bytes, Error> {
+        let request = Request::get(&parse_url(url)?)?;
+        whole_body(self.send(&request, &Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT)).await?)
+    }
+
+    /// The answer, whatever its status.
+    pub async fn post(
+        &self,
+        url: &str,
+        media_type: &'static str,
+        body: Bytes,
+    ) -> Result<Reply, Error> {
+        let request = Request::get(&parse_url(url)?)?;
+        self.send_once(&request.posting(HeaderValue::from_static(media_type), body)).await
+    }
+
+    /// Posts to an OAuth endpoint, as the client with that id and secret if they are given.
+    pub async fn post_form(
+        &self,
+        url: &str,
+        fields: &[(&str, &str)],
+        client: Option<(&str, &str)>,
+    ) -> Result<Reply, Error> {
+        let media_type = HeaderValue::from_static("application/x-www-form-urlencoded");
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let mut request = Request::get(&parse_url(url)?)?
+            .posting(media_type, form)
+            .with(ACCEPT, json::MEDIA_TYPE);
+        if let Some((id, secret)) = client {
+            request = request.with(AUTHORIZATION, client_authorization(id, secret));
+        }
+        self.send_once(&request).await
+    }
+
+    async fn send_once(&self, request: &Request) -> Result<Reply, Error> {
+        let call = Call { mutates: true, ..Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT) };
+        self.send(request, &call).await
+    }
+
+    async fn send(&self, request: &Request, call: &Call<'_>) -> Result<Reply, Error> {
+        let sent = Sent::default();
+        let route = Route::anonymous(self);
+        call.bound(&sent, async { route.send(request, call, &sent).await?.read(call).await }).await
+    }
+}
+
+fn whole_body(reply: Reply) -> Result<Bytes, Error> {
+    if reply.status == StatusCode::OK {
+        return Ok(reply.body);
+    }
+    // Not the body: whoever chose the URL must not get to read an internal service's error pages.
+    Err(Reply { body: Bytes::new(), ..reply }.refusal().with_sent(true))
+}

@@ -1,0 +1,152 @@
+//! One request to an MCP server, and its answer: plain JSON, or a stream of events.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::channel::mpsc;
+use futures::{FutureExt, StreamExt};
+use http::header::CONTENT_TYPE;
+use http::{HeaderName, StatusCode};
+use serde_json::json;
+use sse_stream::SseByteStream;
+
+use super::Session;
+use super::message::Incoming;
+use crate::budget::Meter;
+use crate::call::Sent;
+use crate::transport::{Request, Response, Route};
+use crate::{Call, Error, ErrorKind};
+
+const NOT_MCP: ErrorKind = ErrorKind::Decode("it is not an MCP message");
+/// How long a stream may take to end after its answer, for its connection to be used again.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// One call's way to the server.
+#[derive(Clone, Copy)]
+pub(crate) struct Link<'a> {
+    pub(crate) route: Route<'a>,
+    pub(crate) call: &'a Call<'a>,
+    pub(crate) sent: &'a Sent,
+}
+
+/// Where a stream that the server cut short can be taken up again.
+struct Resumption {
+    last_event: Option<String>,
+    after: Duration,
+}
+
+impl Link<'_> {
+    pub(super) async fn send(self, request: &Request) -> Result<Response, Error> {
+        self.route.send(request, self.call, self.sent).await
+    }
+
+    /// Sends a message that has no answer.
+    pub(super) async fn tell(self, request: &Request) -> Result<(), Error> {
+        self.send(request).await?.read(self.call).await.map(drop)
+    }
+
+    /// The `result` that answers request `id`.
+    pub(super) async fn result(
+        self,
+        session: &Session,
+        id: u64,
+        mut response: Response,
+    ) -> Result<Bytes, Error> {
+        let mut resumption = Resumption { last_event: None, after: Duration::from_secs(1) };
+        while is_stream(&response) {
+            if let Some(result) = self.listen(session, id, response, &mut resumption).await? {
+                return Ok(result);
+            }
+            let last_event = resumption.last_event.as_deref().filter(|_| !session.stateless);
+            let last_event = last_event.and_then(|event| event.parse().ok());
+            let header = HeaderName::from_static("last-event-id");
+            let request =
+                session.template.clone().with(header, last_event.ok_or(ErrorKind::Interrupted)?);
+            tokio::time::sleep(resumption.after).await;
+            response = self.send(&request).await?;
+            if !is_stream(&response) {
+                return Err(ErrorKind::Interrupted.into());
+            }
+        }
+        let reply = response.read(self.call).await?;
+        match serde_json::from_slice::<Incoming>(&reply.body) {
+            Ok(message) if reply.status.is_success() || message.error.is_some() => {
+                outcome(&message, reply.status).map(|result| reply.body.slice_ref(result))
+            }
+            Err(_) if reply.status.is_success() => Err(NOT_MCP.into()),
+            _ => Err(reply.refusal()),
+        }
+    }
+
+    /// Nothing, when the stream ends before the answer.
+    async fn listen(
+        self,
+        session: &Session,
+        id: u64,
+        Response { mut body, .. }: Response,
+        resumption: &mut Resumption,
+    ) -> Result<Option<Bytes>, Error> {
+        let mut meter = Meter::new(self.call);
+        let (chunks, received) = mpsc::unbounded::<Result<Bytes, Infallible>>();
+        let mut events = SseByteStream::new(received);
+        while let Some(chunk) = body.chunk().await? {
+            meter.count(chunk.len())?;
+            chunks.unbounded_send(Ok(chunk)).expect("the parser outlives the loop");
+            while let Some(event) = events.next().now_or_never().flatten() {
+                let event = event.map_err(|cause| NOT_MCP.because(cause))?;
+                resumption.last_event = event.id.or(resumption.last_event.take());
+                resumption.after = event.retry.map_or(resumption.after, Duration::from_millis);
+                let data = event.data.unwrap_or_default();
+                let Ok(message) = serde_json::from_str::<Incoming>(&data) else { continue };
+                if message.method.is_some() {
+                    self.attend(session, &message).await?;
+                } else if message.id == id || message.id.is_null() {
+                    tokio::spawn(tokio::time::timeout(LINGER, async move {
+                        while let Ok(Some(_)) = body.chunk().await {}
+                    }));
+                    return Ok(Some(meter.finish(outcome(&message, StatusCode::OK)?.to_vec())));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Passes progress on, and answers a server's own requests so that it does not wait for ever.
+    async fn attend(self, session: &Session, message: &Incoming<'_>) -> Result<(), Error> {
+        let (id, method) = (&message.id, message.method.as_deref().unwrap_or_default());
+        if id.is_null() {
+            if method == "notifications/progress"
+                && let Some((report, params)) = self.call.progress.zip(message.params)
+                && let Ok(progress) = serde_json::from_str(params.get())
+            {
+                report(progress);
+            }
+            return Ok(());
+        }
+        let answer = match method {
+            "ping" => json!({"jsonrpc": "2.0", "id": id, "result": {}}),
+            _ => json!({
+                "jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Method not found"},
+            }),
+        };
+        self.tell(&session.post(answer.to_string().into())).await
+    }
+}
+
+fn is_stream(response: &Response) -> bool {
+    let media_type = response.headers.get(CONTENT_TYPE);
+    response.status.is_success()
+        && media_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream"))
+}
+
+fn outcome<'a>(message: &Incoming<'a>, status: StatusCode) -> Result<&'a [u8], Error> {
+    match (&message.error, message.result) {
+        (Some(fault), _) => {
+            let reason = format!("{} (MCP error {})", fault.message, fault.code);
+            Err(ErrorKind::Refused { status: status.as_u16(), reason }.into())
+        }
+        (None, Some(result)) => Ok(result.get().as_bytes()),
+        (None, None) => Err(NOT_MCP.into()),
+    }
+}

@@ -1,0 +1,167 @@
+//! A client of upstream MCP servers: Streamable HTTP, with or without the handshake.
+
+mod exchange;
+mod message;
+mod session;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+pub(crate) use exchange::Link;
+pub(crate) use message::Question;
+use serde::Deserialize;
+use serde_json::{Value, json};
+pub(crate) use session::Session;
+
+use crate::call::Sent;
+use crate::credentials::Cache;
+use crate::redact::Redactor;
+use crate::transport::{Request, Route};
+use crate::{Call, Error, ErrorKind};
+
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// One upstream server and the sessions that it has granted.
+pub(crate) struct Server<'a> {
+    pub(crate) endpoint: &'a Request,
+    pub(crate) sessions: &'a Cache<Session>,
+    pub(crate) link: Link<'a>,
+}
+
+impl Server<'_> {
+    /// The `result` of a request, in a new session if the server has forgotten the old one.
+    pub(crate) async fn ask(&self, question: &Question<'_>) -> Result<Bytes, Error> {
+        let mut renewed = false;
+        loop {
+            let session = self.session().await?;
+            let (id, request) = session.request(question, self.link.call.progress.is_some());
+            let mut unanswered =
+                Cancellation { session: Some(&session), id, route: self.link.route };
+            let outcome = async {
+                let response = self.link.send(&request).await?;
+                self.link.result(&session, id, response).await
+            };
+            let outcome = outcome.await;
+            unanswered.session = None;
+            let Err(ErrorKind::Refused { status: status @ (400 | 404), reason }) =
+                outcome.as_ref().map_err(Error::kind)
+            else {
+                return outcome;
+            };
+            // The specification says 404, and the reference servers answer 400.
+            let forgotten =
+                session.has_id() && (*status == 404 || reason.to_lowercase().contains("session"));
+            // Without a session there is nothing to lose, and the server may have changed its era.
+            if forgotten || !session.has_id() {
+                session.abandon();
+            }
+            if !forgotten || std::mem::replace(&mut renewed, true) {
+                return outcome;
+            }
+            self.link.sent.set(false);
+        }
+    }
+
+    /// A server may keep state in a session, so no two people share one.
+    async fn session(&self) -> Result<std::sync::Arc<Session>, Error> {
+        let person = self.link.call.subject.map(|subject| {
+            subject.claims.get("sub").and_then(Value::as_str).unwrap_or(subject.token)
+        });
+        let open = || Session::open(self.endpoint, self.link);
+        self.sessions.get_or_obtain(person.unwrap_or_default(), Session::is_usable, open).await
+    }
+
+    /// Every page, within the call's reply limit taken together. It then ends its session, of
+    /// which a poll would otherwise leave one behind each time.
+    pub(crate) async fn list_tools(&self) -> Result<Vec<Value>, Error> {
+        let tools = self.pages().await?;
+        if let Some(request) = self.session().await?.closing() {
+            // Servers need not allow it, and the list is good either way.
+            let _ = tokio::time::timeout(FAREWELL_TIMEOUT, self.link.tell(&request)).await;
+        }
+        Ok(tools)
+    }
+
+    async fn pages(&self) -> Result<Vec<Value>, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Page {
+            tools: Vec<Value>,
+            next_cursor: Option<String>,
+        }
+        let mut meter = crate::budget::Meter::new(self.link.call);
+        let (mut tools, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
+        loop {
+            let question = Question { cursor: cursor.as_deref(), ..Question::new("tools/list") };
+            let result = self.ask(&question).await?;
+            meter.count(result.len())?;
+            let page: Page = serde_json::from_slice(&result)
+                .map_err(|cause| ErrorKind::Decode("it is not a list of tools").because(cause))?;
+            tools.extend(page.tools);
+            cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+            match &cursor {
+                None => return Ok(tools),
+                Some(cursor) if seen.insert(cursor.clone()) => {}
+                Some(_) => return Err(ErrorKind::Decode("tools/list repeated a cursor").into()),
+            }
+        }
+    }
+}
+
+/// Passes a tool's result on untouched, unless it is unfinished, or an error to be redacted.
+pub(crate) fn finished(result: Bytes, redactor: impl FnOnce() -> Redactor) -> Result<Bytes, Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Verdict {
+        result_type: Option<String>,
+        is_error: Option<bool>,
+    }
+    let unreadable = |cause| ErrorKind::Decode("it is not a tool's result").because(cause);
+    let verdict: Verdict = serde_json::from_slice(&result).map_err(unreadable)?;
+    if verdict.result_type.is_some_and(|kind| kind != "complete") {
+        return Err(ErrorKind::Decode("the tool asks for more input, which is not relayed").into());
+    }
+    if verdict.is_error != Some(true) {
+        return Ok(result);
+    }
+    let mut failure: Value = serde_json::from_slice(&result).map_err(unreadable)?;
+    let changed = redact_strings(&mut failure, &redactor());
+    Ok(if changed { failure.to_string().into() } else { result })
+}
+
+fn redact_strings(value: &mut Value, redactor: &Redactor) -> bool {
+    let redact = |changed, inner| redact_strings(inner, redactor) | changed;
+    match value {
+        Value::String(text) => {
+            let redacted = redactor.redact(text);
+            std::mem::replace(text, redacted) != *text
+        }
+        Value::Array(items) => items.iter_mut().fold(false, redact),
+        Value::Object(members) => members.values_mut().fold(false, redact),
+        _ => false,
+    }
+}
+
+/// Tells a server of the older era that a request was dropped. For the newer, closing the
+/// connection says so.
+struct Cancellation<'a> {
+    session: Option<&'a Session>,
+    id: u64,
+    route: Route<'a>,
+}
+
+impl Drop for Cancellation<'_> {
+    fn drop(&mut self) {
+        // Without a session, the id could be that of another client's request.
+        let Some(session) = self.session.filter(|session| session.has_id()) else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let params = json!({"requestId": self.id});
+        let request = session.post(message::encode(None, "notifications/cancelled", params));
+        let (client, proof) = (self.route.home.clone(), self.route.proof.clone());
+        runtime.spawn(tokio::time::timeout(FAREWELL_TIMEOUT, async move {
+            let route = Route { proof: &proof, ..Route::anonymous(&client) };
+            route.send(&request, &Call::default(), &Sent::default()).await.map(drop)
+        }));
+    }
+}

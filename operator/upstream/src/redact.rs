@@ -1,0 +1,73 @@
+//! Takes a backend's address and credentials out of the error text that echoes them.
+
+use std::cmp::Reverse;
+
+use crate::request::percent;
+
+const MASK: &str = "[redacted]";
+/// A word shorter than this is no secret, and masking it would only garble the text.
+const SHORTEST: usize = 4;
+const EXCERPT_BYTES: usize = 2048;
+
+#[derive(Clone, Default)]
+pub(crate) struct Redactor {
+    /// Longest first, so that a URL goes whole rather than host by port.
+    words: Vec<String>,
+}
+
+impl Redactor {
+    /// Hides `word` as it is, and as a URL or a JSON string would spell it.
+    pub(crate) fn hide(&mut self, word: &[u8]) {
+        let word = String::from_utf8_lossy(word);
+        if word.len() < SHORTEST {
+            return;
+        }
+        let quoted = serde_json::Value::from(&*word).to_string();
+        let escaped = &quoted[1..quoted.len() - 1];
+        let spellings = [percent::encoded(&word), escaped.replace('/', r"\/"), escaped.to_owned()];
+        for spelling in spellings.into_iter().chain([word.into_owned()]) {
+            if !self.words.contains(&spelling) {
+                self.words.push(spelling);
+            }
+        }
+        self.words.sort_by_key(|word| Reverse(word.len()));
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.words.iter().fold(text.to_owned(), |text, word| {
+            if text.contains(word) { text.replace(word, MASK) } else { text }
+        })
+    }
+
+    /// Redacted before it is cut, so that the cut cannot leave half a credential.
+    pub(crate) fn excerpt(&self, text: &str) -> String {
+        let mut text = self.redact(text);
+        if text.len() > EXCERPT_BYTES {
+            text.truncate(text.floor_char_boundary(EXCERPT_BYTES));
+            text.push('…');
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_is_hidden_in_each_of_its_spellings() {
+        let mut redactor = Redactor::default();
+        redactor.hide(br#"a/b"c"#);
+        let text = r#"a/b"c, ?key=a%2Fb%22c, "a/b\"c", "a\/b\"c""#;
+        let hidden = r#"[redacted], ?key=[redacted], "[redacted]", "[redacted]""#;
+        assert_eq!(redactor.redact(text), hidden);
+    }
+
+    #[test]
+    fn an_excerpt_never_ends_in_half_a_credential() {
+        let mut redactor = Redactor::default();
+        redactor.hide(b"hunter2-hunter2");
+        let text = format!("{}hunter2-hunter2 and more", "é".repeat(EXCERPT_BYTES / 2 - 4));
+        assert!(redactor.excerpt(&text).ends_with("é[redacte…"));
+    }
+}

@@ -1,0 +1,126 @@
+//! The connection pool.
+//!
+//! hyper-util's own cannot say whether a failed request was written, nor keep a mutation off a
+//! connection that the server may be closing.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::Full;
+
+use super::connect::{self, Connection};
+use super::response::{Body, interrupted};
+use super::tls::Tls;
+use super::{Origin, Trust};
+use crate::Error;
+use crate::call::Sent;
+
+const MAX_IDLE_CONNECTIONS: usize = 256;
+/// Past this, a NAT or load balancer may have forgotten the connection without a word.
+const MAX_IDLE: Duration = Duration::from_secs(30);
+/// Below any common server's keep-alive timeout. A mutation that crossed the server's close
+/// could not be sent again, and its outcome would be unknown.
+const MAX_IDLE_FOR_MUTATION: Duration = Duration::from_secs(1);
+
+/// An HTTP client that holds no credential. Clones share their connections.
+#[derive(Clone, Default)]
+pub struct Client(Arc<Pool>);
+
+#[derive(Default)]
+struct Pool {
+    tls: Tls,
+    /// Oldest first.
+    idle: Mutex<Vec<Idle>>,
+}
+
+struct Idle {
+    origin: Arc<Origin>,
+    connection: Connection,
+    since: Instant,
+}
+
+/// A connection in use. Dropping it closes the connection, which cancels the request.
+pub(super) struct Lease {
+    client: Client,
+    origin: Arc<Origin>,
+    connection: Connection,
+}
+
+impl Client {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn trusting(trust: Trust) -> Self {
+        Self(Arc::new(Pool { tls: Tls::new(trust), idle: Mutex::default() }))
+    }
+
+    /// Connects and sends nothing.
+    pub(crate) async fn reach(&self, origin: &Origin) -> Result<(), Error> {
+        connect::open(origin, &self.0.tls).await.map(drop)
+    }
+
+    /// Sends one request. When a kept connection turns out to be dead it takes a new one, if
+    /// nothing was written or the request is `repeatable`.
+    pub(super) async fn exchange(
+        &self,
+        origin: &Arc<Origin>,
+        request: impl Fn() -> Result<http::Request<Full<Bytes>>, Error>,
+        repeatable: bool,
+        sent: &Sent,
+    ) -> Result<http::Response<Body>, Error> {
+        let mut kept = self.take(origin, if repeatable { MAX_IDLE } else { MAX_IDLE_FOR_MUTATION });
+        loop {
+            let request = request()?;
+            let reused = kept.is_some();
+            let mut connection = match kept.take() {
+                Some(connection) => connection,
+                // Boxed, so that the usual call does not carry a TLS handshake's state around.
+                None => Box::pin(connect::open(origin, &self.0.tls)).await?,
+            };
+            let sent_before = sent.get();
+            sent.set(true);
+            let mut failure = match connection.try_send_request(request).await {
+                Ok(response) => {
+                    let lease = Lease { client: self.clone(), origin: origin.clone(), connection };
+                    return Ok(response.map(|incoming| Body::new(incoming, lease)));
+                }
+                Err(failure) => failure,
+            };
+            let written = failure.take_message().is_none();
+            sent.set(sent_before || written);
+            if !reused || (written && !repeatable) {
+                return Err(interrupted(failure.into_error()));
+            }
+        }
+    }
+
+    fn take(&self, origin: &Arc<Origin>, max_idle: Duration) -> Option<Connection> {
+        let mut idle = self.idle();
+        let newest =
+            idle.iter().rposition(|kept| kept.origin == *origin && kept.connection.is_ready())?;
+        let kept = idle.remove(newest);
+        (kept.since.elapsed() < max_idle).then_some(kept.connection)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Idle>> {
+        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Lease {
+    /// Keeps the connection for another request, once the reply has been read to its end.
+    pub(super) fn release(self) {
+        let Self { client, origin, connection } = self;
+        if connection.is_closed() {
+            return;
+        }
+        let now = Instant::now();
+        let mut idle = client.idle();
+        let expired = idle.iter().take_while(|kept| now - kept.since >= MAX_IDLE).count();
+        let surplus = usize::from(idle.len() >= MAX_IDLE_CONNECTIONS);
+        idle.drain(..expired.max(surplus));
+        idle.push(Idle { origin, connection, since: now });
+    }
+}

@@ -1,0 +1,15 @@
+//! HTTP/1.1 over pooled connections, with the rules for repeating and redirecting a request.
+
+mod client;
+mod connect;
+mod guard;
+mod origin;
+mod response;
+mod route;
+mod tls;
+
+pub use client::Client;
+pub(crate) use origin::{Origin, parse_url};
+pub(crate) use response::Response;
+pub(crate) use route::{Request, Route};
+pub(crate) use tls::Trust;

@@ -1,0 +1,127 @@
+//! Reads a reply within its limit.
+
+use std::error::Error as _;
+use std::io::Read;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use url::Url;
+
+use super::client::Lease;
+use crate::budget::Meter;
+use crate::{Call, Error, ErrorKind, Reply};
+
+/// The most that is allocated on the word of a `Content-Length`.
+const MAX_PREALLOCATION: usize = 1 << 20;
+
+/// A reply whose body is still to be read.
+pub(crate) struct Response {
+    pub(crate) status: StatusCode,
+    pub(crate) headers: HeaderMap,
+    pub(crate) location: Option<Url>,
+    /// The path and query that answered, when redirects led elsewhere on the same origin.
+    pub(crate) moved_to: Option<String>,
+    pub(crate) body: Body,
+}
+
+pub(crate) struct Body {
+    incoming: Incoming,
+    lease: Option<Lease>,
+}
+
+impl Response {
+    pub(crate) async fn read(mut self, call: &Call<'_>) -> Result<Reply, Error> {
+        let mut body = self.body.collect(call).await?;
+        if let Some(encoding) = self.headers.get(CONTENT_ENCODING).filter(|_| !body.is_empty()) {
+            match encoding.as_bytes().to_ascii_lowercase().as_slice() {
+                b"gzip" | b"x-gzip" => body = gunzip(&body, call)?,
+                b"br" | b"deflate" | b"zstd" | b"compress" => {
+                    return Err(ErrorKind::Decode("it is compressed, and not with gzip").into());
+                }
+                _ => {}
+            }
+        }
+        Ok(Reply {
+            status: self.status,
+            content_type: self.headers.remove(CONTENT_TYPE),
+            location: self.location.map(String::from),
+            retry_after: self.headers.remove(RETRY_AFTER),
+            body,
+        })
+    }
+}
+
+impl Body {
+    pub(super) fn new(incoming: Incoming, lease: Lease) -> Self {
+        Self { incoming, lease: Some(lease) }
+    }
+
+    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        while let Some(frame) = self.incoming.frame().await {
+            if let Ok(data) = frame.map_err(interrupted)?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        if let Some(lease) = self.lease.take() {
+            lease.release();
+        }
+        Ok(None)
+    }
+
+    async fn collect(&mut self, call: &Call<'_>) -> Result<Bytes, Error> {
+        let announced = usize::try_from(self.incoming.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced > call.reply_limit {
+            return Err(ErrorKind::TooLarge { limit: call.reply_limit }.into());
+        }
+        let mut meter = Meter::new(call);
+        let Some(first) = self.chunk().await? else { return Ok(Bytes::new()) };
+        meter.count(first.len())?;
+        // Most replies come in one piece, which is passed on without a copy.
+        let mut next = self.chunk().await?;
+        if next.is_none() {
+            return Ok(first);
+        }
+        let mut body = Vec::with_capacity(announced.min(MAX_PREALLOCATION));
+        body.extend_from_slice(&first);
+        drop(first);
+        while let Some(chunk) = next {
+            meter.count(chunk.len())?;
+            body.extend_from_slice(&chunk);
+            drop(chunk);
+            next = self.chunk().await?;
+        }
+        Ok(meter.finish(body))
+    }
+}
+
+fn gunzip(compressed: &[u8], call: &Call<'_>) -> Result<Bytes, Error> {
+    const STEP: u64 = 64 << 10;
+    let mut decoder = MultiGzDecoder::new(compressed);
+    let mut meter = Meter::new(call);
+    let mut body = Vec::new();
+    loop {
+        match decoder.by_ref().take(STEP).read_to_end(&mut body) {
+            Ok(0) => return Ok(meter.finish(body)),
+            Ok(bytes) => meter.count(bytes)?,
+            Err(cause) => return Err(ErrorKind::Decode("it is not valid gzip").because(cause)),
+        }
+    }
+}
+
+pub(super) fn interrupted(error: hyper::Error) -> Error {
+    let Some(cause) = error.source() else {
+        let kind = match error.is_parse() {
+            true => ErrorKind::Decode("it is not HTTP"),
+            false => ErrorKind::Interrupted,
+        };
+        return kind.because(error);
+    };
+    // Under TLS 1.3, a server turns a client certificate down only after the handshake.
+    let inner = cause.downcast_ref::<std::io::Error>().and_then(|cause| cause.get_ref());
+    let is_tls = inner.is_some_and(|inner| inner.is::<rustls::Error>());
+    if is_tls { ErrorKind::Tls } else { ErrorKind::Interrupted }.because(cause)
+}
