@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::Digest;
 
 /// Bounds what altered bytes can make a reader allocate before their hash is checked.
-const MAX_UNPACKED_BYTES: u64 = 1 << 30;
+const MAX_UNPACKED_BYTES: u64 = 512 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,12 +39,18 @@ pub trait Archived: Serialize + DeserializeOwned {
     }
 }
 
-/// The JSON inside an archive, once it is known to have the given address.
-pub fn verified_json(bytes: &[u8], expected: &Digest) -> Result<Vec<u8>, Error> {
+/// For bytes that carry their own proof. Anything with an address is read by [`verified_json`].
+pub fn decompress(bytes: &[u8]) -> Result<Vec<u8>, Error> {
     let mut json = Vec::new();
     zstd::Decoder::with_buffer(bytes)
         .and_then(|decoder| decoder.take(MAX_UNPACKED_BYTES).read_to_end(&mut json))
         .map_err(Error::Decompress)?;
+    Ok(json)
+}
+
+/// The JSON inside an archive, once it is known to have the given address.
+pub fn verified_json(bytes: &[u8], expected: &Digest) -> Result<Vec<u8>, Error> {
+    let json = decompress(bytes)?;
     let found = Digest::of_bytes(&json);
     if found != *expected {
         return Err(Error::Verify { expected: expected.clone(), found });

@@ -1,0 +1,152 @@
+//! Reads a product from a cluster, with the rights of whoever holds the client.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use countersign_contract::Catalog;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{ListParams, PostParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use crate::archives::Archives;
+use crate::names::{FIELD_MANAGER, MANAGED_BY, MANAGED_SELECTOR, ROLE_LABEL};
+use crate::resources::{AuditRecord, READY, Reason, Source};
+use crate::{Authority, Currency, Discovered, Named, Objects, ProductState};
+
+const PAGE_SIZE: u32 = 1000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read the product in namespace {namespace}: {source}")]
+    List { namespace: String, source: Box<kube::Error> },
+    #[error(
+        "namespace {0} has no Product; choose another with -n, or create one with countersign init"
+    )]
+    FindProduct(String),
+    #[error("the operator has not seen the Product in namespace {0} yet; check that it is running")]
+    FindOperator(String),
+}
+
+/// The product as the operator last saw its sources. [`crate::decide`] then gives the same answers
+/// as the operator does, or is about to.
+pub async fn load(client: &Client, namespace: &str) -> Result<ProductState, Error> {
+    let (objects, config_maps) =
+        futures::try_join!(objects(client, namespace), config_maps(client, namespace)).map_err(
+            |source| Error::List { namespace: namespace.to_owned(), source: source.into() },
+        )?;
+    let product =
+        objects.product().ok_or_else(|| Error::FindProduct(namespace.to_owned()))?.clone();
+    let key = product.status.as_ref().and_then(|status| status.operator_key.clone());
+    let key = key.ok_or_else(|| Error::FindOperator(namespace.to_owned()))?;
+
+    let mut state = ProductState::new(namespace, Authority::Operator { key }, objects);
+    state.archives = Archives::from_chunks(config_maps.values().map(Arc::as_ref));
+    let discovered = |source: &Source| {
+        let status = source.status.as_ref()?;
+        let fingerprint = status.fingerprint.clone()?;
+        let catalog = Arc::new(state.archives.read::<Catalog>(&fingerprint).ok()?);
+        let settings = source.spec.discovery_settings(&product.words());
+        let currency = if status.discovered_with != Some(settings) {
+            Currency::Superseded
+        } else if status.observed.condition(READY)?.reason == Reason::Settling.to_string() {
+            Currency::Changing
+        } else {
+            Currency::Current
+        };
+        Some(Discovered { catalog, fingerprint, currency })
+    };
+    let sources = state.objects.sources.iter();
+    state.catalogs =
+        sources.filter_map(|(name, source)| Some((name.clone(), discovered(source)?))).collect();
+    Ok(state)
+}
+
+/// Every Countersign object in a namespace, read past any cache.
+pub async fn objects(client: &Client, namespace: &str) -> kube::Result<Objects> {
+    let (products, sources, capabilities, approvals, packages, installations, blocks, records) = futures::try_join!(
+        list(client, namespace, None),
+        list(client, namespace, None),
+        list(client, namespace, None),
+        list(client, namespace, None),
+        list(client, namespace, None),
+        list(client, namespace, None),
+        list(client, namespace, None),
+        list(client, namespace, None),
+    )?;
+    Ok(Objects {
+        products,
+        sources,
+        capabilities,
+        approvals,
+        packages,
+        installations,
+        blocks,
+        records,
+    })
+}
+
+/// The ConfigMaps that the operator made.
+pub async fn config_maps(client: &Client, namespace: &str) -> kube::Result<Named<ConfigMap>> {
+    list(client, namespace, Some(MANAGED_SELECTOR)).await
+}
+
+pub async fn list<K>(
+    client: &Client,
+    namespace: &str,
+    labels: Option<&str>,
+) -> kube::Result<Named<K>>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + std::fmt::Debug
+        + DeserializeOwned,
+{
+    let api = Api::<K>::namespaced(client.clone(), namespace);
+    let mut parameters =
+        ListParams { label_selector: labels.map(str::to_owned), ..ListParams::default() }
+            .limit(PAGE_SIZE);
+    let mut objects = Named::new();
+    loop {
+        let page = api.list(&parameters).await?;
+        objects.extend(page.items.into_iter().map(|object| (object.name_any(), Arc::new(object))));
+        match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => parameters = parameters.continue_token(&token),
+            None => return Ok(objects),
+        }
+    }
+}
+
+/// Stores a sealed record. Returns the stored one, and whether it is new: where two write the same
+/// decision, the first stands.
+pub async fn write_record(
+    client: &Client,
+    namespace: &str,
+    record: &AuditRecord,
+) -> kube::Result<(AuditRecord, bool)> {
+    let api = Api::<AuditRecord>::namespaced(client.clone(), namespace);
+    let parameters =
+        PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+    match api.create(&parameters, record).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            Ok((api.get(&record.name_any()).await?, false))
+        }
+        created => Ok((created?, true)),
+    }
+}
+
+/// A ConfigMap's `data` and `binaryData` as files.
+pub fn files(config_map: ConfigMap) -> BTreeMap<String, Vec<u8>> {
+    let text = config_map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
+    text.chain(config_map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)))
+        .collect()
+}
+
+pub fn role_labels(role: &str) -> BTreeMap<String, String> {
+    [MANAGED_BY, (ROLE_LABEL, role)].map(|(key, value)| (key.to_owned(), value.to_owned())).into()
+}
+
+pub fn has_role(config_map: &ConfigMap, role: &str) -> bool {
+    config_map.labels().get(ROLE_LABEL).is_some_and(|found| found == role)
+}

@@ -1,0 +1,315 @@
+//! Which decisions approve a Capability.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use countersign_contract::Digest;
+use kube::ResourceExt;
+
+use super::capability::{Current, Selected, Standing};
+use super::{Judged, Pass, policy};
+use crate::Currency;
+use crate::decision::Decision;
+use crate::history::Phase;
+use crate::resources::{Action, Approval, AuditRecord, Product, Reason, Verdict, some_of};
+
+/// The approvals in force for one fingerprint.
+#[derive(Clone, Debug)]
+pub struct Approved {
+    pub fingerprint: Digest,
+    /// One for each distinct approver.
+    pub records: Vec<Arc<AuditRecord>>,
+}
+
+impl Approved {
+    pub fn by(&self) -> String {
+        some_of(self.records.iter().map(|record| &record.spec.entry.actor.name))
+    }
+}
+
+/// One Capability while its approvals are weighed.
+struct Case<'a> {
+    selected: &'a Selected<'a>,
+    product: &'a Product,
+    current: &'a Arc<Current>,
+    selectors: &'a [String],
+}
+
+impl Pass<'_> {
+    pub(super) fn standing(
+        &mut self,
+        selected: &Selected,
+        clash: Option<Verdict>,
+        offered: &[&Approval],
+        judged: &mut BTreeMap<String, Judged>,
+    ) -> Standing {
+        let selectors = self.selectors(selected);
+        let weighed = self.product.clone().and_then(|product| {
+            let current = selected.current.as_ref().map_err(Clone::clone)?;
+            clash.map_or(Ok(()), Err)?;
+            self.weigh(
+                &Case { selected, product: &product, current, selectors: &selectors },
+                offered,
+                judged,
+            )
+        });
+        let (verdict, approved) = match weighed {
+            Ok((verdict, approved)) => (verdict, Some(approved)),
+            Err(verdict) => (verdict, None),
+        };
+        let mut standing = Standing {
+            selection: Some(selected.selection.clone()),
+            selectors,
+            current: selected.current.clone().ok(),
+            approved,
+            ..Standing::new(selected.capability, verdict)
+        };
+        if standing.approved.is_none() && standing.verdict.reason != Reason::ToolNameClash {
+            self.explain_revocation(selected, &mut standing);
+        }
+        standing
+    }
+
+    fn selectors(&self, selected: &Selected) -> Vec<String> {
+        let edits = self.history.about(selected.name).filter(|entry| {
+            entry.action == Action::Selection && entry.origin == selected.selection.origin
+        });
+        let actors = edits.map(|entry| &entry.actor).chain([&selected.selection.actor]);
+        actors.map(|actor| actor.name.clone()).collect()
+    }
+
+    fn weigh(
+        &mut self,
+        case: &Case,
+        offered: &[&Approval],
+        judged: &mut BTreeMap<String, Judged>,
+    ) -> Result<(Verdict, Approved), Verdict> {
+        let Case { current, product, .. } = case;
+        let risk = current.snapshot.risk;
+        let mut in_force = Vec::new();
+        let mut obstacle = None;
+        if policy::selection_approves(product, risk) {
+            match self.pin(case) {
+                Ok(record) => in_force.push(record),
+                Err(verdict) => obstacle = Some(verdict),
+            }
+        }
+        let mut refusals = Vec::new();
+        for approval in offered {
+            let decision = self.decision(*approval);
+            let verdict = match decision.clone().and_then(|d| self.admit(case, approval, &d)) {
+                Ok(record) => {
+                    let verdict = Reason::Approved
+                        .because(format!("approved by {}", record.spec.entry.actor.name));
+                    in_force.push(record);
+                    verdict
+                }
+                Err(verdict) => verdict,
+            };
+            if !verdict.is_ready() && verdict.reason != Reason::Revoked {
+                refusals
+                    .push(format!("; Approval {} does not count: {verdict}", approval.name_any()));
+            }
+            judged.insert(approval.name_any(), Judged { decision: decision.ok(), verdict });
+        }
+
+        let quorum = policy::quorum(product, risk);
+        let mut groups = by_fingerprint(in_force);
+        let so_far = groups.iter().find(|group| group.fingerprint == current.fingerprint);
+        let so_far = so_far.map_or(0, |group| group.records.len());
+        groups.retain(|group| group.records.len() >= quorum);
+        let best = groups.into_iter().max_by_key(|group| {
+            let recorded = group.records.iter().map(|record| record.spec.entry.recorded_at).max();
+            (group.fingerprint == current.fingerprint, recorded)
+        });
+        let remedy = format!("review it with `countersign approve {}`", case.selected.name);
+        match best {
+            Some(approved) if approved.fingerprint == current.fingerprint => {
+                Ok((Reason::Approved.because(format!("approved by {}", approved.by())), approved))
+            }
+            Some(approved) => {
+                let message = format!(
+                    "new wording awaits approval, and the approved wording still ships; {remedy}"
+                );
+                Ok((Reason::WordingAwaitsApproval.because(message), approved))
+            }
+            None => Err(obstacle.unwrap_or_else(|| {
+                let needed = match quorum {
+                    1 => "an Approval".to_owned(),
+                    _ => format!("Approvals by {quorum} people, and has {so_far},"),
+                };
+                Reason::AwaitingApproval.because(format!(
+                    "a {risk} capability needs {needed} for {}; {remedy}{}",
+                    current.fingerprint,
+                    refusals.first().map_or("", String::as_str)
+                ))
+            })),
+        }
+    }
+
+    /// The approval that the selection of a read implies.
+    fn pin(&mut self, case: &Case) -> Result<Arc<AuditRecord>, Verdict> {
+        let Selected { capability, selection, currency, .. } = case.selected;
+        let pin = Decision { id: selection.pin.clone(), ..Decision::clone(selection) };
+        self.still_stands(&pin)?;
+        if !self.history.has(Phase::Made, &pin.id) {
+            match &capability.spec.fingerprint {
+                Some(named) => case.names_current(named, "spec.fingerprint")?,
+                None if *currency == Currency::Current => {}
+                None => return Err(source_is_changing(&capability.spec.source)),
+            }
+        }
+        self.take_effect(case, &pin, None)
+    }
+
+    fn admit(
+        &mut self,
+        case: &Case,
+        approval: &Approval,
+        decision: &Decision,
+    ) -> Result<Arc<AuditRecord>, Verdict> {
+        self.still_stands(decision)?;
+        if !self.history.has(Phase::Made, &decision.id) {
+            case.names_current(&approval.spec.fingerprint, "it")?;
+        }
+        let risk = case.current.snapshot.risk;
+        match policy::refusal(case.product, risk, &decision.actor, &decision.groups, case.selectors)
+        {
+            Some(refusal) => Err(Reason::PolicyRefused.because(refusal)),
+            None => self.take_effect(case, decision, approval.spec.reason.clone()),
+        }
+    }
+
+    fn still_stands(&self, decision: &Decision) -> Result<(), Verdict> {
+        if self.history.has_ended(decision) {
+            return Err(Reason::Withdrawn.because(
+                "this decision was withdrawn, and applying it again does not revive it; approve anew",
+            ));
+        }
+        if self.history.has(Phase::Revoked, &decision.id) {
+            let revocation = self.history.get(Phase::Revoked, &decision.id);
+            let changes = revocation.iter().flat_map(|entry| &entry.details.changes);
+            let changes = some_of(changes.map(|change| &change.message));
+            return Err(Reason::Revoked
+                .because(format!("revoked for good, because {changes}; approve anew")));
+        }
+        Ok(())
+    }
+
+    fn take_effect(
+        &mut self,
+        case: &Case,
+        decision: &Decision,
+        reason: Option<String>,
+    ) -> Result<Arc<AuditRecord>, Verdict> {
+        if !self.history.has(Phase::Made, &decision.id) {
+            let details = case.current.approval_details(reason);
+            self.history.add(decision.entry(
+                Action::Approval,
+                case.selected.name,
+                details,
+                self.state.now,
+            ));
+        }
+        let record = self
+            .history
+            .record(Phase::Made, &decision.id)
+            .cloned()
+            .ok_or_else(untrusted_history)?;
+        // Drift normally revokes before this, but a superseded catalog may not.
+        if !self.drift(&record.spec.entry, &case.selected.current).is_empty() {
+            return Err(source_is_changing(&case.selected.capability.spec.source));
+        }
+        Ok(record)
+    }
+
+    /// If its latest approval was revoked, that is the news.
+    fn explain_revocation(&mut self, selected: &Selected, standing: &mut Standing) {
+        let Some(latest) = self.history.approvals(selected.name).next_back() else { return };
+        let Some(revocation) = self.history.get(Phase::Revoked, &latest.decision) else { return };
+        let recorded = revocation.details.changes.clone();
+        let Some(record) = self.history.record(Phase::Made, &latest.decision).cloned() else {
+            return;
+        };
+        let changes = self.drift(&record.spec.entry, &selected.current);
+        let (changes, note) = match changes.is_empty() {
+            true => (recorded.into(), "; the approved contract is back, but a revocation is final"),
+            false => (changes, ""),
+        };
+        let remedy = match &selected.current {
+            Ok(_) => format!("review it with `countersign approve {}`", selected.name),
+            Err(_) => "correct or delete the Capability".to_owned(),
+        };
+        let named = some_of(changes.iter().map(|change| &change.message));
+        standing.verdict =
+            Reason::Revoked.because(format!("the approval was revoked: {named}{note}; {remedy}"));
+        (standing.revoked, standing.changes) = (Some(record), changes);
+    }
+
+    /// For an Approval whose Capability is in no state to be approved.
+    pub(super) fn judge_idle_approval(
+        &mut self,
+        approval: &Approval,
+        standing: Option<&Standing>,
+    ) -> Judged {
+        let decision = match self.decision_under_product(approval) {
+            Ok(decision) => decision,
+            Err(verdict) => return Judged::refused(verdict),
+        };
+        let capability = &approval.spec.capability;
+        let verdict = self.still_stands(&decision).err().unwrap_or_else(|| {
+            Reason::CapabilityNotReady.because(match standing {
+                Some(standing) => {
+                    format!("Capability {capability} cannot be approved yet: {}", standing.verdict)
+                }
+                None => format!(
+                    "there is no Capability {capability}; select it, or correct spec.capability"
+                ),
+            })
+        });
+        Judged { decision: Some(decision), verdict }
+    }
+}
+
+impl Case<'_> {
+    fn names_current(&self, named: &Digest, subject: &str) -> Result<(), Verdict> {
+        let current = &self.current.fingerprint;
+        if named == current {
+            return Ok(());
+        }
+        Err(Reason::FingerprintMismatch.because(format!(
+            "{subject} names {named}, but the fingerprint is {current}; wait for the source to get \
+             there, or approve what it has now with `countersign approve {}`",
+            self.selected.name
+        )))
+    }
+}
+
+/// Counts each approver once.
+fn by_fingerprint(records: Vec<Arc<AuditRecord>>) -> Vec<Approved> {
+    let mut groups: BTreeMap<Digest, BTreeMap<String, Arc<AuditRecord>>> = BTreeMap::new();
+    for record in records {
+        let entry = &record.spec.entry;
+        if let Some(fingerprint) = entry.details.fingerprint.clone() {
+            groups.entry(fingerprint).or_default().insert(entry.actor.name.clone(), record);
+        }
+    }
+    let approved = |(fingerprint, by_name): (_, BTreeMap<_, _>)| Approved {
+        fingerprint,
+        records: by_name.into_values().collect(),
+    };
+    groups.into_iter().map(approved).collect()
+}
+
+pub(super) fn source_is_changing(source: &str) -> Verdict {
+    Reason::SourceNotReady.because(format!(
+        "waiting until Source {source} is discovered with its present settings and has settled"
+    ))
+}
+
+pub(super) fn untrusted_history() -> Verdict {
+    Reason::UntrustedHistory.because(
+        "its record is sealed by a key that is not trusted; add the key to the Product's \
+         spec.trustedKeys for history, or make the decision anew",
+    )
+}

@@ -1,0 +1,309 @@
+//! What each Package freezes, once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use countersign_contract::archive::Archived;
+use countersign_contract::{Digest, FrozenPackage, RiskCounts};
+use kube::ResourceExt;
+
+use super::approval::{source_is_changing, untrusted_history};
+use super::{Judged, Pass, Standing};
+use crate::Currency;
+use crate::bundle::Bundle;
+use crate::decision::Decision;
+use crate::history::Phase;
+use crate::provenance::{Attribution, Provenance, ToolProvenance};
+use crate::resources::{Action, AuditRecord, Details, Package, Product, Reason, Verdict, some_of};
+
+type Standings = BTreeMap<String, Standing>;
+
+#[derive(Clone, Debug)]
+pub struct Publication {
+    pub package: Arc<Package>,
+    pub verdict: Verdict,
+    /// Exactly when the verdict is ready.
+    pub frozen: Option<Frozen>,
+}
+
+/// `archives.read::<FrozenPackage>(&digest)` gives the tools themselves.
+#[derive(Clone, Debug)]
+pub struct Frozen {
+    pub digest: Digest,
+    pub provenance_digest: Digest,
+    pub provenance: Arc<Provenance>,
+    pub needs: Arc<Needs>,
+    /// Of its publication.
+    pub record: Arc<AuditRecord>,
+}
+
+/// What a package asks of an Installation.
+#[derive(Debug)]
+pub struct Needs {
+    pub sources: BTreeSet<String>,
+    /// The keys that `values` must have.
+    pub values: BTreeSet<String>,
+    pub store: bool,
+    pub risks: RiskCounts,
+}
+
+/// What a Package of these Capabilities would hold. Its digest is `Digest::of` it.
+pub fn contents(
+    product: &Product,
+    standings: &Standings,
+    names: &[String],
+) -> Result<FrozenPackage, Verdict> {
+    let snapshots = approved(standings, names)?.into_iter().map(Standing::approved_snapshot);
+    let tools = snapshots.collect::<Option<_>>().ok_or_else(untrusted_history)?;
+    Ok(FrozenPackage::new(tools, product.spec.packs.clone(), product.spec.skills.clone()))
+}
+
+fn approved<'s>(standings: &'s Standings, names: &[String]) -> Result<Vec<&'s Standing>, Verdict> {
+    let names: BTreeSet<_> = names.iter().collect();
+    let mut blocking = names
+        .iter()
+        .filter_map(|name| match standings.get(*name) {
+            None => Some(format!("{name} (no such Capability)")),
+            Some(standing) if standing.approved.is_none() => {
+                Some(format!("{name} ({})", standing.verdict.reason))
+            }
+            Some(_) => None,
+        })
+        .peekable();
+    if blocking.peek().is_some() {
+        return Err(Reason::CapabilitiesNotApproved.because(format!(
+            "it freezes once these are selected and approved: {}; `countersign status` says what each needs",
+            some_of(blocking)
+        )));
+    }
+    Ok(names.iter().filter_map(|name| standings.get(*name)).collect())
+}
+
+impl Pass<'_> {
+    pub(super) fn judge_packages(
+        &mut self,
+        standings: &Standings,
+        sources: &BTreeMap<String, Judged>,
+    ) -> BTreeMap<String, Publication> {
+        let packages = &self.state.objects.packages;
+        let judge = |(name, package): (&String, &Arc<Package>)| {
+            let frozen = self.publish(package, standings, sources);
+            let verdict = match &frozen {
+                Ok(frozen) => Reason::Frozen.because(format!("frozen as {}", frozen.digest)),
+                Err(verdict) => verdict.clone(),
+            };
+            (name.clone(), Publication { package: package.clone(), verdict, frozen: frozen.ok() })
+        };
+        packages.iter().map(judge).collect()
+    }
+
+    fn publish(
+        &mut self,
+        package: &Package,
+        standings: &Standings,
+        sources: &BTreeMap<String, Judged>,
+    ) -> Result<Frozen, Verdict> {
+        let decision = self.decision_under_product(package)?;
+        if !self.history.has(Phase::Made, &decision.id) {
+            let product = self.product.clone()?;
+            self.check_version(package)?;
+            let (contents, provenance) = match package.spec.from {
+                Some(_) => self.import(package, &product)?,
+                None => self.assemble(package, &product, standings, sources)?,
+            };
+            self.freeze(package, &decision, &contents, &provenance);
+        }
+        let record =
+            self.history.record(Phase::Made, &decision.id).ok_or_else(untrusted_history)?;
+        self.read_frozen(record.clone())
+    }
+
+    fn check_version(&self, package: &Package) -> Result<(), Verdict> {
+        let version = &package.spec.version;
+        semver::Version::parse(version).map_err(|error| {
+            Reason::InvalidVersion
+                .because(format!("{version} is not a semantic version such as 1.2.0: {error}"))
+        })?;
+        let mut others = self
+            .state
+            .objects
+            .packages
+            .values()
+            .filter(|other| other.metadata.name != package.metadata.name);
+        match others.find(|other| other.spec.version == *version) {
+            Some(other) => Err(Reason::VersionTaken.because(format!(
+                "Package {} also has version {version}; delete one, or publish another version",
+                other.name_any()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_digest(&self, package: &Package, digest: &Digest) -> Result<(), Verdict> {
+        let version = &package.spec.version;
+        if let Some(pinned) = package.spec.digest.as_ref().filter(|pinned| *pinned != digest) {
+            return Err(Reason::DigestMismatch.because(format!(
+                "spec.digest is {pinned}, but it would freeze as {digest}; approve what it was \
+                 published with, freeze it from a bundle, or publish another version"
+            )));
+        }
+        let mut earlier =
+            self.history.entries().filter(|entry| entry.action == Action::Publication);
+        let taken = earlier.any(|entry| {
+            let is_same = entry.details.version.as_ref() == Some(version)
+                || entry.subject == package.name_any();
+            is_same && entry.details.digest.as_ref() != Some(digest)
+        });
+        if taken {
+            return Err(Reason::VersionTaken.because(format!(
+                "this name or version ({version}) was already published with other contents; publish another version"
+            )));
+        }
+        Ok(())
+    }
+
+    fn assemble(
+        &mut self,
+        package: &Package,
+        product: &Product,
+        standings: &Standings,
+        sources: &BTreeMap<String, Judged>,
+    ) -> Result<(FrozenPackage, Provenance), Verdict> {
+        let names = &package.spec.capabilities;
+        let approved = approved(standings, names)?;
+        for source in approved.iter().map(|standing| &standing.capability.spec.source) {
+            let is_current =
+                self.state.catalogs.get(source).is_some_and(|d| d.currency == Currency::Current);
+            if !is_current || sources.get(source).is_none_or(|judged| judged.decision.is_none()) {
+                return Err(source_is_changing(source));
+            }
+        }
+        // A Package that stalls on its digest is not rebuilt on every pass.
+        let fingerprints: Vec<_> =
+            approved.iter().flat_map(|s| &s.approved).map(|a| &a.fingerprint).collect();
+        let mut built = None;
+        let digest = self.memo.package_digests.get_or(Digest::of(&fingerprints), || {
+            Ok(Digest::of(built.insert(contents(product, standings, names)?)))
+        })?;
+        self.check_digest(package, &digest)?;
+        let contents = built.map_or_else(|| contents(product, standings, names), Ok)?;
+        let tools = approved.into_iter().filter_map(tool_provenance).collect();
+        Ok((contents, Provenance { tools, ..Provenance::default() }))
+    }
+
+    fn import(
+        &mut self,
+        package: &Package,
+        product: &Product,
+    ) -> Result<(FrozenPackage, Provenance), Verdict> {
+        let bytes = match self.state.bundles.get(&package.name_any()) {
+            Some(Ok(bytes)) => bytes,
+            Some(Err(error)) => {
+                return Err(
+                    Reason::BundleUnavailable.because(format!("cannot get the bundle: {error}"))
+                );
+            }
+            None => return Err(Reason::BundleUnavailable.because("waiting for the bundle")),
+        };
+        let open = || {
+            Bundle::open(bytes, product).map_err(|error| {
+                Reason::BundleRefused.because(format!("the bundle is refused: {error}"))
+            })
+        };
+        let digest = self
+            .memo
+            .package_digests
+            .get_or(Digest::of_bytes(bytes), || Ok(Digest::of(&open()?.package)))?;
+        self.check_digest(package, &digest)?;
+        let Bundle { package: contents, provenance, .. } = open()?;
+        let listed: BTreeSet<_> = package.spec.capabilities.iter().collect();
+        if !listed.is_empty()
+            && listed != provenance.tools.iter().map(|tool| &tool.capability).collect()
+        {
+            return Err(Reason::BundleRefused.because("the bundle holds other capabilities than spec.capabilities lists; leave the list out"));
+        }
+        Ok((contents, provenance))
+    }
+
+    fn freeze(
+        &mut self,
+        package: &Package,
+        decision: &Decision,
+        contents: &FrozenPackage,
+        provenance: &Provenance,
+    ) {
+        let (contents, provenance) = (contents.pack(), provenance.pack());
+        let details = Details {
+            version: Some(package.spec.version.clone()),
+            digest: Some(contents.digest.clone()),
+            provenance: Some(provenance.digest.clone()),
+            ..Details::default()
+        };
+        self.history.add(decision.entry(
+            Action::Publication,
+            &package.name_any(),
+            details,
+            self.state.now,
+        ));
+        for archive in [contents, provenance] {
+            if self.archives.check(&archive.digest).is_err() {
+                self.archives.insert(archive.clone());
+                self.unstored_archives.push(archive);
+            }
+        }
+    }
+
+    fn read_frozen(&mut self, record: Arc<AuditRecord>) -> Result<Frozen, Verdict> {
+        let altered = |error: &dyn std::fmt::Display| {
+            Reason::StoredBytesAltered.because(format!(
+                "{error}; a Package never refreezes, so restore its ConfigMaps from a backup, or \
+                 publish another version"
+            ))
+        };
+        let details = &record.spec.entry.details;
+        let (digest, provenance_digest) =
+            details.digest.clone().zip(details.provenance.clone()).ok_or_else(untrusted_history)?;
+        for digest in [&digest, &provenance_digest] {
+            self.archives.check(digest).map_err(|error| altered(&error))?;
+        }
+        let read = || {
+            let provenance: Provenance =
+                self.archives.read(&provenance_digest).map_err(|error| altered(&error))?;
+            Ok((Arc::new(Needs::of(&provenance)), Arc::new(provenance)))
+        };
+        let (needs, provenance) = self.memo.provenance.get_or(provenance_digest.clone(), read)?;
+        Ok(Frozen { digest, provenance_digest, provenance, needs, record })
+    }
+}
+
+impl Needs {
+    fn of(Provenance { tools, .. }: &Provenance) -> Self {
+        let rules = tools.iter().flat_map(|tool| tool.curation.arguments.values());
+        Self {
+            sources: tools.iter().map(|tool| tool.source.clone()).collect(),
+            values: rules.filter_map(|rule| rule.from.clone()).collect(),
+            store: tools.iter().any(|tool| tool.needs_store),
+            risks: tools.iter().map(|tool| tool.risk).collect(),
+        }
+    }
+}
+
+fn tool_provenance(standing: &Standing) -> Option<ToolProvenance> {
+    let (selection, current) = standing.selection.as_ref().zip(standing.current.as_ref())?;
+    let approved = standing.approved.as_ref()?;
+    let approvals = approved.records.iter().map(|record| &record.spec.entry);
+    Some(ToolProvenance {
+        tool: current.snapshot.name.clone(),
+        capability: standing.name(),
+        source: current.snapshot.source.clone(),
+        operation: current.operation.clone(),
+        operation_key: current.operation_key.clone(),
+        curation: standing.capability.spec.curation.clone(),
+        risk: current.snapshot.risk,
+        needs_store: current.snapshot.needs_gateway(),
+        fingerprint: approved.fingerprint.clone(),
+        contract_hash: current.snapshot.contract_hash(),
+        selected: Attribution { actor: selection.actor.clone(), time: selection.time },
+        approved: approvals.map(|e| Attribution { actor: e.actor.clone(), time: e.time }).collect(),
+    })
+}

@@ -1,0 +1,59 @@
+//! Whose approval counts, under `Product.spec.approval`.
+
+use countersign_contract::Risk;
+
+use crate::resources::{Actor, ApprovalPolicy, ApprovalRule, Product, Via};
+
+/// Why this actor's approval of something of this risk would not count.
+pub fn refusal(
+    product: &Product,
+    risk: Risk,
+    approver: &Actor,
+    groups: &[String],
+    selectors: &[String],
+) -> Option<String> {
+    let policy = product.spec.approval.as_ref()?;
+    let rule = policy.rule(risk)?;
+    let name = &approver.name;
+    let is_open = rule.users.is_empty() && rule.groups.is_empty();
+    let is_named = rule.users.contains(name) || groups.iter().any(|g| rule.groups.contains(g));
+    if !is_open && !is_named {
+        let groups = rule.groups.iter().map(|group| format!("group {group}"));
+        let allowed: Vec<_> = rule.users.iter().cloned().chain(groups).collect();
+        return Some(format!(
+            "{name} may not approve a {risk} capability; ask {}",
+            allowed.join(" or ")
+        ));
+    }
+    if rule.not_selector && selectors.contains(name) {
+        return Some(format!("{name} selected it, so somebody else must approve it"));
+    }
+    if (rule.require_person || quorum_of(rule) > 1) && !is_person(policy, approver) {
+        return Some(format!(
+            "{name} is not known to be a person; a person must apply or sign the Approval"
+        ));
+    }
+    None
+}
+
+/// How many distinct people must approve.
+pub(super) fn quorum(product: &Product, risk: Risk) -> usize {
+    rule(product, risk).map_or(1, quorum_of)
+}
+
+pub(super) fn selection_approves(product: &Product, risk: Risk) -> bool {
+    !risk.mutates() && rule(product, risk).is_none()
+}
+
+fn rule(product: &Product, risk: Risk) -> Option<&ApprovalRule> {
+    product.spec.approval.as_ref()?.rule(risk)
+}
+
+fn quorum_of(rule: &ApprovalRule) -> usize {
+    rule.quorum.unwrap_or(1).max(1).into()
+}
+
+fn is_person(policy: &ApprovalPolicy, actor: &Actor) -> bool {
+    let is_machine = actor.name.starts_with("system:") || policy.pipelines.contains(&actor.name);
+    matches!(actor.via, Via::Kubernetes | Via::Signature) && !is_machine
+}

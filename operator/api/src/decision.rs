@@ -1,0 +1,105 @@
+//! Who decided on an object's present spec, and what makes that decision one of a kind.
+
+use countersign_contract::Digest;
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use crate::names::STAMP_ANNOTATION;
+use crate::resources::{
+    Action, Actor, Applied, Details, Entry, Kind, Product, Reason, Verdict, Via,
+};
+use crate::seal::Trust;
+use crate::signature;
+use crate::stamp::{RENEW, Stamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    pub kind: Kind,
+    pub object: String,
+    /// The same when a stamp or signature is applied again, so that what ended stays ended.
+    pub id: Digest,
+    /// The same for every spec that one object has had.
+    pub origin: Digest,
+    /// The id of the approval that the selection of a read implies.
+    pub pin: Digest,
+    pub actor: Actor,
+    pub groups: Vec<String>,
+    pub time: Timestamp,
+}
+
+impl Decision {
+    /// From the object's sealed stamp.
+    pub fn stamped<K: Applied>(
+        namespace: &str,
+        object: &K,
+        trust: &Trust,
+    ) -> Result<Self, Verdict> {
+        let stamp = Stamp::of(object, trust).ok_or_else(|| {
+            Reason::Unsealed.because(format!(
+                "it has no valid stamp, so nobody is known to have applied it; to take it on in \
+                 your own name, annotate it with {STAMP_ANNOTATION}={RENEW}"
+            ))
+        })?;
+        let origin = Digest::of(&(namespace, K::KIND, object.name_any(), stamp.created));
+        Ok(Self {
+            kind: K::KIND,
+            object: object.name_any(),
+            id: Digest::of(&(&origin, object.canonical_spec(), stamp.time)),
+            pin: Digest::of(&(&origin, stamp.pinned)),
+            origin,
+            actor: Actor::new(stamp.user, Via::Kubernetes),
+            groups: stamp.groups,
+            time: stamp.time,
+        })
+    }
+
+    /// For a manifest in a directory, where nothing is authenticated and the spec is all there is.
+    pub fn unauthenticated<K: Applied>(object: &K, user: &str, now: Timestamp) -> Self {
+        let origin = Digest::of(&(K::KIND, object.name_any()));
+        let spec = object.canonical_spec();
+        Self {
+            kind: K::KIND,
+            object: object.name_any(),
+            id: Digest::of(&(&origin, &spec)),
+            pin: Digest::of(&(&origin, "pin", spec.get("fingerprint"))),
+            origin,
+            actor: Actor::new(user, Via::Unauthenticated),
+            groups: Vec::new(),
+            time: now,
+        }
+    }
+
+    /// If the object is signed, the decision is the signer's and whoever applied it only carried it.
+    pub fn countersigned<K: Applied>(self, object: &K, product: &Product) -> Result<Self, Verdict> {
+        let Some(given) = object.signature() else { return Ok(self) };
+        let signed = signature::verify(product, object, given).map_err(|error| {
+            Reason::InvalidSignature.because(format!("{error}; sign it again with a listed key"))
+        })?;
+        // Not the signature's own bytes, which can be spelled in more than one way.
+        let id = Digest::of(&(signature::message("", object, &given.time), signed.key));
+        let applier = (self.actor.via == Via::Kubernetes).then_some(self.actor.name);
+        Ok(Self {
+            pin: Digest::of(&(&id, "pin")),
+            id,
+            actor: Actor { name: signed.signer.name.clone(), via: Via::Signature, applier },
+            groups: signed.signer.groups.clone(),
+            time: signed.time,
+            ..self
+        })
+    }
+
+    pub fn entry(&self, action: Action, subject: &str, details: Details, now: Timestamp) -> Entry {
+        Entry {
+            action,
+            kind: self.kind,
+            object: self.object.clone(),
+            subject: subject.to_owned(),
+            actor: self.actor.clone(),
+            time: self.time,
+            recorded_at: now,
+            decision: self.id.clone(),
+            origin: self.origin.clone(),
+            details,
+        }
+    }
+}

@@ -1,0 +1,29 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Applied, DecidedStatus, Kind};
+
+/// What is stopped, and why.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "countersign.dev", version = "v1alpha1", category = "countersign", namespaced)]
+#[kube(
+    kind = "Block",
+    doc = "Stops one tool at every customer, in every package, within seconds. Deleting it brings the tool back.",
+    status = "DecidedStatus",
+    printcolumn(name = "Tool", type_ = "string", json_path = ".spec.tool"),
+    printcolumn(name = "By", type_ = "string", json_path = ".status.by"),
+    printcolumn(name = "Why", type_ = "string", json_path = ".spec.reason")
+)]
+pub struct BlockSpec {
+    /// The tool's name, as agents see it. A Capability's name also works.
+    #[schemars(length(min = 1, max = 253))]
+    pub tool: String,
+    /// Why, for the history.
+    #[schemars(length(min = 1, max = 2048))]
+    pub reason: String,
+}
+
+impl Applied for Block {
+    const KIND: Kind = Kind::Block;
+}

@@ -1,0 +1,240 @@
+use std::collections::BTreeMap;
+
+use countersign_contract::config::{Auth, SecretRef, Serving};
+use countersign_contract::{Digest, Risk};
+use k8s_openapi::api::core::v1::{ResourceRequirements, Toleration, TopologySpreadConstraint};
+use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Applied, Kind, Observed, Product, is_false};
+
+/// What this customer is served, and how.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "countersign.dev", version = "v1alpha1", category = "countersign", namespaced)]
+#[kube(
+    kind = "Installation",
+    shortname = "inst",
+    doc = "One customer: a runtime of their own, pinned to a frozen Package.",
+    status = "InstallationStatus",
+    validation = kube::core::Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')")
+        .message("the name is also a Service's: at most 63 lower-case letters, digits and dashes, starting with a letter"),
+    printcolumn(name = "Package", type_ = "string", json_path = ".spec.package"),
+    printcolumn(name = "Serving", type_ = "string", json_path = ".status.version"),
+    printcolumn(name = "Endpoint", type_ = "string", json_path = ".status.endpoint")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct InstallationSpec {
+    /// The Package's name. Changing it rolls the pods without a failed call.
+    #[schemars(length(min = 1, max = 253))]
+    pub package: String,
+    /// What arguments pinned with `from` take.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub values: BTreeMap<String, Value>,
+    /// This customer's credential for each Source, by the Source's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub backends: BTreeMap<String, CustomerBackend>,
+    /// Refuses every call, within seconds. The pods stay.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub suspend: bool,
+    #[serde(flatten)]
+    pub settings: InstallationSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CustomerBackend {
+    /// Holds the credential that the Source's `backend` asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// Replaces the Source's `backend.url` for this customer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^https?://[^/?#@ ]+(/[^?# ]*)?$"))]
+    pub url: Option<String>,
+}
+
+/// In a Product's defaults, `{name}` in any text stands for the Installation's name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InstallationSettings {
+    /// Who may call. Without it, a key is generated into the Secret `<name>-api-key`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Auth>,
+    /// Hides the tools of a higher risk, within seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_risk: Option<Risk>,
+    /// Hides these tools, within seconds. A Capability's name also works.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny: Vec<String>,
+    /// Serves a package only once the customer has authorized it in the portal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub require_consent: Option<bool>,
+    #[serde(flatten)]
+    pub serving: Serving,
+    /// Makes an HTTPRoute or an Ingress for the host of `publicUrl`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
+    /// Makes a NetworkPolicy that admits only these peers, and the operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkAccess>,
+    /// How many pods. Leave it out to start with one and let an autoscaler decide.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u16>,
+    /// Replaces the default requests (10m CPU, 32Mi) and limit (256Mi).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourceRequirements>,
+    /// Where the pods run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduling: Option<Scheduling>,
+    /// Pins the runtime's image. Setting it takes the right to create Deployments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// What happens to the customer's rows in the store when the Installation is deleted.
+    /// Defaults to `Retain`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+/// Exactly one of `httpRoute` and `ingress`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.httpRoute) != has(self.ingress)", "message": "give exactly one of httpRoute and ingress"},
+]))]
+pub struct Route {
+    /// A Gateway API HTTPRoute.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub http_route: Option<HttpRoute>,
+    /// An Ingress.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ingress: Option<Ingress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpRoute {
+    /// The Gateways that it attaches to.
+    #[schemars(length(min = 1))]
+    pub parent_refs: Vec<GatewayRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GatewayRef {
+    /// The Gateway's name.
+    pub name: String,
+    /// Its namespace, if another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// One of its listeners.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub section_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Ingress {
+    /// The IngressClass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_name: Option<String>,
+    /// The Secret with the host's certificate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls_secret_name: Option<String>,
+    /// Annotations for the Ingress. Setting them takes the right to create Ingresses.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NetworkAccess {
+    /// Who may connect to the pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<NetworkPolicyPeer>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Scheduling {
+    /// As in a pod's spec.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_selector: BTreeMap<String, String>,
+    /// As in a pod's spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<Toleration>,
+    /// As in a pod's spec.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub affinity: BTreeMap<String, Value>,
+    /// As in a pod's spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topology_spread_constraints: Vec<TopologySpreadConstraint>,
+    /// As in a pod's spec.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority_class_name: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    Retain,
+    Delete,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InstallationStatus {
+    #[serde(flatten)]
+    pub observed: Observed,
+    /// The URL for MCP clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// The Package that every pod serves. During a roll it is still the old one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
+    /// That Package's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// That Package's digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// The Package that the pods are moving to, during a roll.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolling_to: Option<String>,
+    /// The Secret that holds the generated API key, under `token`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_key_secret: Option<String>,
+}
+
+impl Applied for Installation {
+    const KIND: Kind = Kind::Installation;
+}
+
+impl Installation {
+    /// Its own settings, field by field, over the Product's defaults.
+    pub fn settings(&self, product: Option<&Product>) -> InstallationSettings {
+        let own = &self.spec.settings;
+        let Some(defaults) = product.and_then(|p| p.spec.installation_defaults.as_ref()) else {
+            return own.clone();
+        };
+        let merge = || -> serde_json::Result<InstallationSettings> {
+            let named = serde_json::to_string(defaults)?.replace("{name}", &self.name_any());
+            let mut fields: BTreeMap<String, Value> = serde_json::from_str(&named)?;
+            fields.append(&mut serde_json::from_value(serde_json::to_value(own)?)?);
+            serde_json::from_value(Value::from_iter(fields))
+        };
+        let deny = defaults.deny.iter().chain(&own.deny).cloned().collect();
+        InstallationSettings { deny, ..merge().expect("settings survive a trip through JSON") }
+    }
+
+    /// The Packages that it names or that its pods still hold.
+    pub fn packages(&self) -> impl Iterator<Item = &str> {
+        let held = self.status.iter().flat_map(|status| [&status.package, &status.rolling_to]);
+        held.flatten().chain([&self.spec.package]).map(String::as_str)
+    }
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

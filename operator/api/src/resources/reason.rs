@@ -1,0 +1,146 @@
+//! Every condition type and reason. They are stable: scripts and alerts match on them.
+
+use serde::Serialize;
+
+pub const READY: &str = "Ready";
+pub const RECONCILING: &str = "Reconciling";
+pub const STALLED: &str = "Stalled";
+/// On an Installation: its package calls operations that the source has since changed or lost.
+pub const OUTDATED: &str = "Outdated";
+/// On an Installation that has or needs a store.
+pub const STORE_READY: &str = "StoreReady";
+
+/// What an object's reason means for whoever waits on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Progress {
+    Ready,
+    /// Something that it needs has not arrived yet.
+    Waiting,
+    /// Somebody has to change something.
+    Stalled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub enum Reason {
+    // Any kind.
+    Accepted,
+    ProductNotReady,
+    Unsealed,
+    InvalidSignature,
+    UntrustedHistory,
+    // Product.
+    DuplicateProduct,
+    InvalidKey,
+    // Source.
+    Discovered,
+    Discovering,
+    Settling,
+    DiscoveryFailed,
+    Suspended,
+    // Capability.
+    Approved,
+    WordingAwaitsApproval,
+    AwaitingApproval,
+    SourceNotReady,
+    UnknownOperation,
+    UnsupportedOperation,
+    InvalidCuration,
+    ToolNameClash,
+    Deselected,
+    Revoked,
+    // Approval.
+    CapabilityNotReady,
+    FingerprintMismatch,
+    PolicyRefused,
+    Withdrawn,
+    // Package.
+    Frozen,
+    CapabilitiesNotApproved,
+    InvalidVersion,
+    VersionTaken,
+    DigestMismatch,
+    BundleUnavailable,
+    BundleRefused,
+    StoredBytesAltered,
+    // Installation.
+    Serving,
+    RollingOut,
+    RolloutFailed,
+    PackageNotReady,
+    AwaitingConsent,
+    MissingValue,
+    MissingCredential,
+    SecretNotFound,
+    SharedAccess,
+    InvalidSettings,
+    NameTaken,
+    WorkloadRefused,
+    // An Installation's other conditions.
+    SourceChanged,
+    StoreReachable,
+    StoreUnreachable,
+    NoStore,
+}
+
+impl Reason {
+    pub fn progress(self) -> Progress {
+        use Reason::*;
+        match self {
+            Accepted
+            | Discovered
+            | Suspended
+            | Approved
+            | WordingAwaitsApproval
+            | Frozen
+            | Serving
+            | StoreReachable => Progress::Ready,
+            ProductNotReady
+            | Discovering
+            | Settling
+            | AwaitingApproval
+            | SourceNotReady
+            | CapabilityNotReady
+            | FingerprintMismatch
+            | CapabilitiesNotApproved
+            | BundleUnavailable
+            | RollingOut
+            | PackageNotReady
+            | AwaitingConsent
+            | SecretNotFound
+            | DiscoveryFailed
+            | StoreUnreachable => Progress::Waiting,
+            Unsealed | InvalidSignature | UntrustedHistory | DuplicateProduct | InvalidKey
+            | UnknownOperation | UnsupportedOperation | InvalidCuration | ToolNameClash
+            | Deselected | Revoked | PolicyRefused | Withdrawn | InvalidVersion | VersionTaken
+            | DigestMismatch | BundleRefused | StoredBytesAltered | RolloutFailed
+            | MissingValue | MissingCredential | SharedAccess | InvalidSettings | NameTaken
+            | WorkloadRefused | SourceChanged | NoStore => Progress::Stalled,
+        }
+    }
+
+    /// The verdict with this reason. The message names the cause and, if it blocks, the remedy.
+    pub fn because(self, message: impl Into<String>) -> Verdict {
+        Verdict { reason: self, message: message.into() }
+    }
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+/// Where an object stands, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Verdict {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn is_ready(&self) -> bool {
+        self.reason.progress() == Progress::Ready
+    }
+}

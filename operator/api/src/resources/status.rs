@@ -1,0 +1,78 @@
+use countersign_contract::visible;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Progress, READY, RECONCILING, STALLED, Verdict};
+
+const MAX_MESSAGE_CHARS: usize = 2000;
+
+/// What every kind's status has, as kstatus reads it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Observed {
+    /// The generation of the spec that this status describes.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// `Ready`, and while it is not, either `Reconciling` or `Stalled`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+impl Observed {
+    pub fn new(generation: Option<i64>, verdict: &Verdict) -> Self {
+        let observed = Self { observed_generation: generation.unwrap_or(0), ..Self::default() };
+        let observed = observed.with(READY, verdict.is_ready(), verdict);
+        match verdict.reason.progress() {
+            Progress::Ready => observed,
+            Progress::Waiting => observed.with(RECONCILING, true, verdict),
+            Progress::Stalled => observed.with(STALLED, true, verdict),
+        }
+    }
+
+    /// Adds a condition, with no transition time until [`Self::date`] gives it one.
+    pub fn with(mut self, condition: &str, holds: bool, verdict: &Verdict) -> Self {
+        self.conditions.push(Condition {
+            type_: condition.to_owned(),
+            status: if holds { "True" } else { "False" }.to_owned(),
+            reason: verdict.reason.to_string(),
+            message: visible(&verdict.message).chars().take(MAX_MESSAGE_CHARS).collect(),
+            observed_generation: Some(self.observed_generation),
+            last_transition_time: Time(Timestamp::UNIX_EPOCH),
+        });
+        self
+    }
+
+    /// Keeps the transition time of each condition that still holds, so that an unchanged status
+    /// compares equal and is not written.
+    pub fn date(&mut self, previous: Option<&Self>, now: Timestamp) {
+        for condition in &mut self.conditions {
+            let unchanged = previous
+                .and_then(|previous| previous.condition(&condition.type_))
+                .filter(|earlier| earlier.status == condition.status);
+            condition.last_transition_time =
+                unchanged.map_or(Time(now), |earlier| earlier.last_transition_time.clone());
+        }
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    pub fn holds(&self, name: &str) -> bool {
+        self.condition(name).is_some_and(|condition| condition.status == "True")
+    }
+}
+
+/// Joins the first few of a list for a message: `a, b and 3 more`.
+pub fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let shown: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.as_ref().to_owned()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
