@@ -54,3 +54,11 @@ def shop() -> Json:
             "/me": {"get": operation("getMyProfile", summary="Get the authenticated user")},
         }
     )
+
+
+def shop_with_quantity_required() -> Json:
+    """`shop()` after a change to the contract of create_order."""
+    description = shop()
+    body = description["paths"]["/orders"]["post"]["requestBody"]
+    body["content"]["application/json"]["schema"]["required"].append("quantity")
+    return description

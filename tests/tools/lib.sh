@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs the tools of the tests and the quickstart, outside the checkout. Source it.
+# What the tests and the quickstart share: building the binary, and installing tools outside the checkout.
 
 if [ "$(id -u)" = 0 ]; then
   # Not under root's home, which the unprivileged user that runs Gitea cannot enter.
@@ -11,6 +11,15 @@ export COUNTERSIGN_TOOLS
 TOOL_LISTS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
 have() { command -v "$1" >/dev/null; }
+
+# Builds the dev-profile binary and names it in COUNTERSIGN. Where an image can be made of it, it is static;
+# only the last link differs, so every compiled dependency is reused.
+build_countersign() {
+  local repository=${TOOL_LISTS%/tests/tools} link=(--)
+  if "$repository/tests/testcluster" check 2>/dev/null; then link+=(-C target-feature=+crt-static); fi
+  (cd "$repository" && cargo rustc --locked -p countersign --bin countersign "${link[@]}") || return
+  export COUNTERSIGN=${CARGO_TARGET_DIR:-$repository/target}/debug/countersign
+}
 
 # once NAME INPUT CMD...: runs CMD unless it has already succeeded for the same INPUT.
 once() {

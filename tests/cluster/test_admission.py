@@ -1,0 +1,48 @@
+"""What the webhook refuses, and what it only warns of."""
+
+import pytest
+
+from support.kube import KubeError
+from support.manifests import merged, shop
+from support.vendor import Vendor, approval, capability, installation, package
+
+
+def test_selecting_an_operation_that_the_source_has_lost_is_a_conflict(vendor):
+    vendor.describe(merged(shop(), {"paths": {"/orders/{id}": None}}))
+
+    with pytest.raises(KubeError, match="get_order") as refusal:
+        vendor.create(capability("get-order"))
+
+    assert refusal.value.status == 409
+
+
+def test_what_refers_to_something_that_has_not_arrived_is_admitted_with_a_warning(namespace):
+    for item in (
+        capability("list-orders"),
+        approval("create-order", "sha256:" + "0" * 64),
+        package("1.0.0", "get-order"),
+        installation("acme", "2.0.0"),
+    ):
+        assert namespace.request("POST", item["kind"], body=item).headers.get("Warning"), item["kind"]
+
+
+def test_a_secret_can_be_named_or_redirected_only_by_someone_who_may_read_it(namespace, backend):
+    vendor = Vendor(namespace.name).open(backend.url, auth={"type": "bearer"})
+    vendor.put_secret("acme-shop", token="of-acme")
+    with_secret = installation("acme", backends={"shop": {"secretRef": {"name": "acme-shop"}}})
+    alice = vendor.grant("alice", "publisher")
+
+    with pytest.raises(KubeError, match="acme-shop") as refusal:
+        alice.create(with_secret)
+    assert refusal.value.status == 403
+
+    vendor.create(with_secret)
+    with pytest.raises(KubeError, match="acme-shop"):
+        alice.patch("Installation", "acme", spec={"backends": {"shop": {"url": f"{backend.url}/elsewhere"}}})
+    alice.patch("Installation", "acme", spec={"package": "v2.0.0"})
+
+
+@pytest.mark.parametrize("name", ["3m", "acme.com", "a" * 64])
+def test_an_installation_whose_name_no_service_can_have_is_refused(namespace, name):
+    with pytest.raises(KubeError, match="Service"):
+        namespace.create(installation(name))

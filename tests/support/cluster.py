@@ -1,0 +1,95 @@
+"""The test cluster as a whole, and the operator on it. Tests that disturb either are marked `disruptive`."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from support import TESTS, Json
+from support.kube import Kube, name_of
+from support.manifests import resource
+from support.processes import Argument, run
+from support.tools import unavailable
+from support.waiting import eventually
+
+OPERATOR_NAMESPACE = "countersign-system"
+
+
+class Cluster:
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self.system = Kube(OPERATOR_NAMESPACE)
+
+    def control(self, *arguments: Argument) -> None:
+        run(TESTS / "testcluster", *arguments)
+
+    def deploy(self, *helm_flags: str) -> None:
+        """Installs or upgrades the chart, and waits until only the new operator pods are left."""
+        run(TESTS / "deploy", *helm_flags)
+        eventually(lambda: not any("deletionTimestamp" in pod["metadata"] for pod in self.operator_pods()))
+        self.await_admission()
+
+    def await_admission(self) -> None:
+        probe = resource("Product", "probe")
+        eventually(lambda: Kube("default").request("POST", "Product", body=probe, dryRun="All"), "the webhook")
+
+    def operator_pods(self) -> list[Json]:
+        return self.system.all("Pod", "app.kubernetes.io/name=countersign")
+
+    def leader(self) -> Json:
+        """The pod that holds the Lease."""
+
+        def holder() -> Json:
+            identity = self.system.get("Lease", "countersign")["spec"].get("holderIdentity", "")
+            running = (pod for pod in self.operator_pods() if "deletionTimestamp" not in pod["metadata"])
+            return next((pod for pod in running if name_of(pod) in identity), None)
+
+        return eventually(holder, "a leader", timeout=120)
+
+    def crash(self, pod: Json) -> None:
+        """Kills an operator pod with no chance to finish anything. Its Deployment makes another."""
+        container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+        run("ctr", "-n", "k8s.io", "tasks", "kill", "--signal", "KILL", container)
+        self.system.delete("Pod", name_of(pod), gracePeriodSeconds="0")
+
+    @contextmanager
+    def operator_stopped(self) -> Iterator[None]:
+        self.system.patch("Deployment", "countersign", spec={"replicas": 0})
+        try:
+            eventually(lambda: not self.operator_pods(), "the operator to stop")
+            yield
+        finally:
+            self.deploy()
+
+    @contextmanager
+    def api_server_stopped(self) -> Iterator[None]:
+        self.control("stop-api")
+        try:
+            yield
+        finally:
+            self.control("start-api")
+
+    def operator_log(self) -> list[str]:
+        started = [pod for pod in self.operator_pods() if pod["status"]["phase"] == "Running"]
+        return [
+            line
+            for pod in started
+            for line in self.system.request("GET", "Pod", f"{name_of(pod)}/log").text.splitlines()
+        ]
+
+    def operator_writes(self, namespace: str) -> list[str]:
+        """Every write that the operator has sent to a namespace, also those that changed nothing."""
+        *whole_lines, _ = (self._state / "log/operator-writes.jsonl").read_text().split("\n")
+        events = (json.loads(line) for line in whole_lines if f"/namespaces/{namespace}/" in line)
+        return [f"{event['verb']} {event['requestURI']}" for event in events]
+
+
+@pytest.fixture(scope="session")
+def cluster() -> Cluster:
+    state = os.environ.get("TESTCLUSTER_INSIDE") or unavailable("not inside the test cluster (see tests/with-cluster)")
+    running = Cluster(Path(state))
+    running.await_admission()
+    return running
