@@ -1,9 +1,26 @@
 //! Says in a person's words how two contracts differ. The hash decides; this only explains.
 
+mod binding;
+mod catalog;
+mod cause;
+mod keywords;
+mod policy;
+mod schema;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+use std::collections::HashSet;
+
+pub use catalog::{CatalogDiff, Changed};
+pub use cause::{Cause, by_cause};
+use schema::Side;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::{Catalog, Snapshot};
+use crate::{Digest, Snapshot, visible};
 
 /// One difference between an approved contract and the present one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -20,38 +37,51 @@ impl Change {
     /// A change whose cause is its message.
     pub fn new(message: impl Into<String>, breaking: bool) -> Self {
         let message = message.into();
-        let cause = crate::Digest::of_bytes(message.as_bytes()).short(8).to_owned();
-        Self { message, breaking, cause }
+        Self::caused_by(&message, &message, breaking)
     }
 
     pub fn operation_removed() -> Self {
         Self::new("the operation was removed", true)
     }
-}
 
-/// Empty exactly when the contract hashes are equal.
-pub fn between(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
-    let differs = old.contract_hash() != new.contract_hash();
-    differs.then(|| Change::new("the contract changed", true)).into_iter().collect()
-}
-
-/// How two catalogs differ, as `countersign diff -o json` prints it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct CatalogDiff {
-    pub added: Vec<String>,
-    pub removed: Vec<String>,
-    pub reworded: Vec<String>,
-    pub changed: Vec<Changed>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Changed {
-    pub name: String,
-    pub changes: Vec<Change>,
-}
-
-impl CatalogDiff {
-    pub fn between(_old: &Catalog, _new: &Catalog) -> Self {
-        Self::default()
+    pub fn operation_unsupported(reason: &str) -> Self {
+        Self::new(format!("the operation is no longer supported: {reason}"), true)
     }
+
+    fn caused_by(cause: &str, message: &str, breaking: bool) -> Self {
+        let cause = Digest::of_bytes(cause.as_bytes()).short(8).to_owned();
+        Self { message: visible(message).into_owned(), breaking, cause }
+    }
+}
+
+/// Empty exactly when the contract hashes are equal. Breaking changes come first.
+pub fn between(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
+    if old == new || old.contract_hash() == new.contract_hash() {
+        return Vec::new();
+    }
+    let mut changes = policy::of_snapshots(old, new);
+    changes.extend(binding::between(&old.binding, &new.binding));
+    changes.extend(schema::between(Side::Input, Some(&old.input_schema), Some(&new.input_schema)));
+    changes.extend(schema::between(
+        Side::Output,
+        old.output_schema.as_ref(),
+        new.output_schema.as_ref(),
+    ));
+    if changes.is_empty() {
+        let [old, new] = [old, new].map(|snapshot| {
+            let (input_schema, output_schema) = (crate::Schema::new(json!({})), None);
+            let (description, pack) = Default::default();
+            json!(Snapshot { description, pack, input_schema, output_schema, ..snapshot.clone() })
+        });
+        changes.push(wording::unexplained("the contract", &old, &new));
+    }
+    tidy(changes)
+}
+
+/// Several forms of one value often change alike, which is worth saying once.
+fn tidy(mut changes: Vec<Change>) -> Vec<Change> {
+    changes.sort_by_key(|change| !change.breaking);
+    let mut said = HashSet::new();
+    changes.retain(|change| said.insert(change.message.clone()));
+    changes
 }
