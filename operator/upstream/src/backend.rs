@@ -148,7 +148,7 @@ impl Backend {
             let link = Link { route: self.route(&access, &proof), call: &call, sent: &sent };
             let server =
                 mcp::Server { endpoint: &self.0.endpoint, sessions: &Cache::default(), link };
-            server.list_tools().await.map_err(|error| access.redacted(error, &proof))
+            server.list_tools().await.map_err(|error| error.redacted(&access.redactor_for(&proof)))
         };
         call.bound(&sent, list).await
     }
@@ -201,7 +201,7 @@ impl Backend {
                         continue;
                     }
                 }
-                return outcome.map_err(|error| access.redacted(error, &proof));
+                return outcome.map_err(|error| error.redacted(&access.redactor_for(&proof)));
             }
         };
         call.bound(&sent, attempts).await
@@ -293,9 +293,5 @@ impl Access {
             redactor.hide(token.secret());
         }
         redactor
-    }
-
-    fn redacted(&self, error: Error, proof: &Proof) -> Error {
-        error.map_reason(|reason| self.redactor_for(proof).excerpt(reason))
     }
 }

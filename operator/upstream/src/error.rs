@@ -1,6 +1,11 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::redact::Redactor;
+
 /// Why there is no result. Its `Display` names no address and no credential, so a customer may
 /// see it.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +17,17 @@ struct Failure {
     kind: ErrorKind,
     sent: bool,
     cause: Option<String>,
+    fault: Option<Fault>,
+}
+
+/// An upstream MCP server's JSON-RPC error.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Fault {
+    pub code: i64,
+    pub message: String,
+    /// Null when there is none.
+    #[serde(default)]
+    pub data: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -64,6 +80,11 @@ impl Error {
         self.0.sent
     }
 
+    /// The JSON-RPC error behind an [`ErrorKind::Refused`], redacted like its reason.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.0.fault.as_ref()
+    }
+
     /// For the vendor's eyes: it may name an address, though never a credential.
     pub fn detail(&self) -> String {
         match &self.0.cause {
@@ -81,9 +102,21 @@ impl Error {
         self
     }
 
-    pub(crate) fn map_reason(mut self, change: impl FnOnce(&str) -> String) -> Self {
+    pub(crate) fn of_fault(status: u16, fault: Fault) -> Self {
+        let reason = format!("{} (MCP error {})", fault.message, fault.code);
+        let mut error = Self::from(ErrorKind::Refused { status, reason });
+        error.0.fault = Some(fault);
+        error
+    }
+
+    /// Hides and bounds whatever it quotes of the backend's own words.
+    pub(crate) fn redacted(mut self, redactor: &Redactor) -> Self {
         if let ErrorKind::Refused { reason, .. } = &mut self.0.kind {
-            *reason = change(reason);
+            *reason = redactor.excerpt(reason);
+        }
+        if let Some(fault) = &mut self.0.fault {
+            fault.message = redactor.excerpt(&fault.message);
+            redactor.redact_strings(&mut fault.data);
         }
         self
     }
@@ -91,12 +124,14 @@ impl Error {
 
 impl ErrorKind {
     pub(crate) fn because(self, cause: impl Display) -> Error {
-        Error(Box::new(Failure { kind: self, sent: false, cause: Some(cause.to_string()) }))
+        let mut error = Error::from(self);
+        error.0.cause = Some(cause.to_string());
+        error
     }
 }
 
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Failure { kind, sent: false, cause: None }))
+        Self(Box::new(Failure { kind, sent: false, cause: None, fault: None }))
     }
 }

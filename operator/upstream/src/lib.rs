@@ -21,7 +21,7 @@ mod transport;
 pub use backend::Backend;
 pub use budget::{Budget, Reservation};
 pub use call::{Call, Progress, Reply, Subject};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Fault};
 pub use fetch::fetch;
 pub use secret::Secret;
 pub use transport::Client;

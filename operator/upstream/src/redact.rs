@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use serde_json::Value;
+
 use crate::request::percent;
 
 const MASK: &str = "[redacted]";
@@ -22,7 +24,7 @@ impl Redactor {
         if word.len() < SHORTEST {
             return;
         }
-        let quoted = serde_json::Value::from(&*word).to_string();
+        let quoted = Value::from(&*word).to_string();
         let escaped = &quoted[1..quoted.len() - 1];
         let spellings = [percent::encoded(&word), escaped.replace('/', r"\/"), escaped.to_owned()];
         for spelling in spellings.into_iter().chain([word.into_owned()]) {
@@ -37,6 +39,20 @@ impl Redactor {
         self.words.iter().fold(text.to_owned(), |text, word| {
             if text.contains(word) { text.replace(word, MASK) } else { text }
         })
+    }
+
+    /// Returns whether it found anything to hide.
+    pub(crate) fn redact_strings(&self, value: &mut Value) -> bool {
+        let redact = |changed, inner| self.redact_strings(inner) | changed;
+        match value {
+            Value::String(text) => {
+                let redacted = self.redact(text);
+                std::mem::replace(text, redacted) != *text
+            }
+            Value::Array(items) => items.iter_mut().fold(false, redact),
+            Value::Object(members) => members.values_mut().fold(false, redact),
+            _ => false,
+        }
     }
 
     /// Redacted before it is cut, so that the cut cannot leave half a credential.

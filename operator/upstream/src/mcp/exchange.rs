@@ -142,10 +142,7 @@ fn is_stream(response: &Response) -> bool {
 
 fn outcome<'a>(message: &Incoming<'a>, status: StatusCode) -> Result<&'a [u8], Error> {
     match (&message.error, message.result) {
-        (Some(fault), _) => {
-            let reason = format!("{} (MCP error {})", fault.message, fault.code);
-            Err(ErrorKind::Refused { status: status.as_u16(), reason }.into())
-        }
+        (Some(fault), _) => Err(Error::of_fault(status.as_u16(), fault.clone())),
         (None, Some(result)) => Ok(result.get().as_bytes()),
         (None, None) => Err(NOT_MCP.into()),
     }

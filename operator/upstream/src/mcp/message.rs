@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::json::{self, Json};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Fault};
 
 /// The revision without a handshake.
 pub(super) const STATELESS: &str = "2026-07-28";
@@ -99,12 +99,6 @@ pub(super) struct Incoming<'a> {
     #[serde(borrow)]
     pub(super) result: Option<&'a RawValue>,
     pub(super) error: Option<Fault>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Fault {
-    pub(super) code: i64,
-    pub(super) message: String,
 }
 
 fn mirrored(header: &McpHeader, arguments: &RawValue) -> Option<HeaderValue> {

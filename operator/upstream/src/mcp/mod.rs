@@ -126,21 +126,8 @@ pub(crate) fn finished(result: Bytes, redactor: impl FnOnce() -> Redactor) -> Re
         return Ok(result);
     }
     let mut failure: Value = serde_json::from_slice(&result).map_err(unreadable)?;
-    let changed = redact_strings(&mut failure, &redactor());
+    let changed = redactor().redact_strings(&mut failure);
     Ok(if changed { failure.to_string().into() } else { result })
-}
-
-fn redact_strings(value: &mut Value, redactor: &Redactor) -> bool {
-    let redact = |changed, inner| redact_strings(inner, redactor) | changed;
-    match value {
-        Value::String(text) => {
-            let redacted = redactor.redact(text);
-            std::mem::replace(text, redacted) != *text
-        }
-        Value::Array(items) => items.iter_mut().fold(false, redact),
-        Value::Object(members) => members.values_mut().fold(false, redact),
-        _ => false,
-    }
 }
 
 /// Tells a server of the older era that a request was dropped. For the newer, closing the
