@@ -1,1 +1,171 @@
-//! State in SQL.
+//! Credits, idempotency keys, root approvals, async runs and evidence, in SQLite or PostgreSQL.
+//!
+//! Each query is written once, in the SQL that both engines read. Every transaction starts with a
+//! write, so SQLite never has to upgrade a lock, and every decision is a conditional write, so
+//! PostgreSQL's default isolation is enough.
+
+mod approvals;
+mod connection;
+mod credits;
+mod evidence;
+mod id;
+mod journal;
+mod runs;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use approvals::{Approval, ApprovalState};
+use countersign_contract::config::RuntimeConfig;
+pub use evidence::{Evidence, Selection};
+pub use id::Id;
+pub use journal::Journal;
+pub use runs::{Admission, Ending, Event, LEASE, NewRun, Run, RunState};
+use sqlx::AnyPool;
+
+use self::connection::Connection;
+
+const DEFAULT_RETENTION: Duration = Duration::from_hours(30 * 24);
+/// A short retention must not turn an agent's retry into a second call.
+const MIN_RUN_RETENTION: Duration = Duration::from_hours(24);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no store is configured: set the Installation's store.volume or store.postgres")]
+    Configure,
+    #[error("the key {key:?} of the Secret {secret:?} must hold a postgres:// URL")]
+    ReadUrl { secret: String, key: String },
+    #[error("the store's file could not be created: {0}")]
+    CreateFile(#[source] std::io::Error),
+    #[error("the store's tables could not be created or upgraded: {0}")]
+    Migrate(#[from] sqlx::migrate::MigrateError),
+    #[error("the store did not take a query: {0}")]
+    Query(#[from] sqlx::Error),
+    #[error("the store did not answer in time")]
+    Wait(#[from] tokio::time::error::Elapsed),
+}
+
+/// One installation's rows. It connects when it is first asked for something.
+pub struct Store {
+    installation: String,
+    retention: Duration,
+    connection: Option<Connection>,
+}
+
+impl Store {
+    pub fn new(config: &RuntimeConfig) -> Self {
+        let retention = config.serving.store.as_ref().and_then(|store| store.retention);
+        Self {
+            installation: config.installation_id.clone(),
+            retention: retention.map_or(DEFAULT_RETENTION, |retention| retention.0),
+            connection: Connection::new(config),
+        }
+    }
+
+    pub fn is_configured(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    /// False for a SQLite file that nothing has needed yet.
+    pub fn may_hold_rows(&self) -> bool {
+        self.connection.as_ref().is_some_and(Connection::may_hold_rows)
+    }
+
+    pub fn retention(&self) -> Duration {
+        self.retention
+    }
+
+    /// Fails unless the installation's tables can be read.
+    pub async fn check(&self) -> Result<(), Error> {
+        self.spent().await.map(drop)
+    }
+
+    /// Deletes what has outlived its time.
+    pub async fn expire(&self) -> Result<(), Error> {
+        self.expire_approvals().await?;
+        self.expire_runs(ago(self.retention.max(MIN_RUN_RETENTION))).await?;
+        self.expire_evidence().await
+    }
+
+    async fn pool(&self) -> Result<AnyPool, Error> {
+        self.connection.as_ref().ok_or(Error::Configure)?.pool().await
+    }
+
+    /// Bounds connecting and working together, since a dead peer may never close its socket.
+    async fn using<T, Work>(&self, work: impl FnOnce(AnyPool) -> Work) -> Result<T, Error>
+    where
+        Work: Future<Output = sqlx::Result<T>>,
+    {
+        let attempt = async { Ok(work(self.pool().await?).await?) };
+        tokio::time::timeout(PATIENCE, Box::pin(attempt)).await?
+    }
+
+    /// Starts a statement whose `$1` is the installation.
+    fn query(&self, sql: &'static str) -> Query {
+        sqlx::query(sql).bind(self.installation.clone())
+    }
+
+    /// Whether a statement changed any row.
+    async fn changes(&self, query: Query) -> Result<bool, Error> {
+        self.using(|pool| async move { Ok(query.execute(&pool).await?.rows_affected() > 0) }).await
+    }
+
+    async fn rows<T>(
+        &self,
+        query: Query,
+        read: fn(&Row) -> sqlx::Result<T>,
+    ) -> Result<Vec<T>, Error> {
+        self.using(|pool| async move { query.fetch_all(&pool).await?.iter().map(read).collect() })
+            .await
+    }
+}
+
+type Query = sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments>;
+type Row = sqlx::any::AnyRow;
+type Transaction = sqlx::Transaction<'static, sqlx::Any>;
+
+/// Deletes every row of one installation, and no other's.
+pub async fn erase(config: &RuntimeConfig) -> Result<(), Error> {
+    let store = Store::new(config);
+    if !store.may_hold_rows() {
+        return Ok(());
+    }
+    let pool = tokio::time::timeout(PATIENCE, store.pool()).await??;
+    let mut transaction = pool.begin().await?;
+    for statement in [
+        "DELETE FROM runs WHERE installation = $1",
+        "DELETE FROM approvals WHERE installation = $1",
+        "DELETE FROM credits WHERE installation = $1",
+        "DELETE FROM evidence WHERE installation = $1",
+    ] {
+        store.query(statement).execute(&mut *transaction).await?;
+    }
+    transaction.commit().await?;
+    pool.close().await;
+    Ok(())
+}
+
+/// Milliseconds since the Unix epoch.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub fn after(duration: Duration) -> i64 {
+    now().saturating_add(milliseconds(duration))
+}
+
+fn ago(duration: Duration) -> i64 {
+    (now() - milliseconds(duration)).max(0)
+}
+
+fn milliseconds(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// Reads a column that holds the name of an enum's variant.
+fn variant<T: serde::de::DeserializeOwned>(row: &Row, column: &str) -> sqlx::Result<T> {
+    let name: String = sqlx::Row::try_get(row, column)?;
+    serde_json::from_value(name.into()).map_err(sqlx::Error::decode)
+}

@@ -1,0 +1,44 @@
+//! Only what was spent is stored. What was granted is the Installation's `credits`.
+
+use sqlx::Row as _;
+
+use super::{Error, Store, Transaction};
+
+impl Store {
+    pub async fn spent(&self) -> Result<i64, Error> {
+        let query = self.query("SELECT spent FROM credits WHERE installation = $1");
+        Ok(self.rows(query, |row| row.try_get("spent")).await?.pop().unwrap_or(0))
+    }
+
+    /// Whether there were enough.
+    pub(super) async fn reserve(
+        &self,
+        transaction: &mut Transaction,
+        credits: u32,
+        granted: u32,
+    ) -> sqlx::Result<bool> {
+        if credits > granted {
+            return Ok(false);
+        }
+        let reserve = self.query(
+            "INSERT INTO credits (installation, spent) VALUES ($1, $2)
+             ON CONFLICT (installation) DO UPDATE SET spent = credits.spent + $2
+             WHERE credits.spent + $2 <= $3",
+        );
+        let reserve = reserve.bind(i64::from(credits)).bind(i64::from(granted));
+        Ok(reserve.execute(&mut **transaction).await?.rows_affected() == 1)
+    }
+
+    pub(super) async fn refund(
+        &self,
+        transaction: &mut Transaction,
+        run: &str,
+    ) -> sqlx::Result<()> {
+        let refund = self.query(
+            "UPDATE credits
+             SET spent = spent - (SELECT credits FROM runs WHERE installation = $1 AND id = $2)
+             WHERE installation = $1",
+        );
+        refund.bind(run).execute(&mut **transaction).await.map(drop)
+    }
+}

@@ -1,0 +1,118 @@
+//! Writes the evidence of plain runs in batches, so that they neither wait for a disk one by one
+//! nor depend on the store being up.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Evidence, Store};
+
+const LINGER: Duration = Duration::from_millis(100);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// What is held for a store that is down. Each run's log line still names its receipt.
+const MAX_QUEUED_BYTES: usize = 16 << 20;
+
+pub struct Journal {
+    store: Arc<Store>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+    queue: Mutex<Queue>,
+    hurry: Notify,
+    progress: watch::Sender<Progress>,
+}
+
+#[derive(Default)]
+struct Queue {
+    records: Vec<Evidence>,
+    /// Counts the batch being written too.
+    bytes: usize,
+    accepted: u64,
+    dropped: u64,
+    has_writer: bool,
+}
+
+#[derive(Default)]
+struct Progress {
+    written: u64,
+    is_failing: bool,
+}
+
+impl Journal {
+    pub fn new(store: Arc<Store>, tasks: TaskTracker, stopping: CancellationToken) -> Arc<Self> {
+        let (queue, hurry, progress) = Default::default();
+        Arc::new(Self { store, tasks, stopping, queue, hurry, progress })
+    }
+
+    /// Whether the writer has fallen so far behind that the caller should `flush`.
+    #[must_use]
+    pub fn append(self: &Arc<Self>, evidence: Evidence) -> bool {
+        let mut queue = self.queue();
+        if queue.bytes > MAX_QUEUED_BYTES && self.progress.borrow().is_failing {
+            queue.dropped += 1;
+            return false;
+        }
+        queue.bytes += evidence.record.len();
+        queue.accepted += 1;
+        queue.records.push(evidence);
+        if !std::mem::replace(&mut queue.has_writer, true) {
+            self.tasks.spawn(Arc::clone(self).write());
+        }
+        queue.bytes > MAX_QUEUED_BYTES / 4
+    }
+
+    /// Waits until what has been appended is stored, unless the store is down or slow.
+    pub async fn flush(&self) {
+        let accepted = self.queue().accepted;
+        let is_over = |progress: &Progress| progress.is_failing || progress.written >= accepted;
+        let mut progress = self.progress.subscribe();
+        if !is_over(&progress.borrow()) {
+            self.hurry.notify_one();
+            let _ = timeout(LONGEST_WAIT, progress.wait_for(is_over)).await;
+        }
+    }
+
+    async fn write(self: Arc<Self>) {
+        let mut batch = Vec::new();
+        loop {
+            let _ = timeout(LINGER, self.hurry.notified()).await;
+            batch.append(&mut self.queue().records);
+            if let Err(error) = self.store.append_evidence(&batch).await {
+                if !self.progress.send_replace(self.failing()).is_failing {
+                    tracing::warn!(%error, "evidence waits for the store");
+                }
+                if self.stopping.is_cancelled() {
+                    return tracing::error!(records = batch.len(), "evidence was not stored");
+                }
+                sleep(RETRY_AFTER).await;
+            } else if self.settle(std::mem::take(&mut batch)) {
+                return;
+            }
+        }
+    }
+
+    fn failing(&self) -> Progress {
+        Progress { written: self.progress.borrow().written, is_failing: true }
+    }
+
+    /// Accounts for a stored batch. Whether the writer is done.
+    fn settle(&self, batch: Vec<Evidence>) -> bool {
+        let mut queue = self.queue();
+        queue.bytes -= batch.iter().map(|evidence| evidence.record.len()).sum::<usize>();
+        if let records @ 1.. = std::mem::take(&mut queue.dropped) {
+            tracing::error!(records, "evidence was dropped while the store was down");
+        }
+        let written = queue.accepted - queue.records.len() as u64;
+        self.progress.send_replace(Progress { written, is_failing: false });
+        queue.has_writer = !queue.records.is_empty();
+        !queue.has_writer
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
