@@ -52,6 +52,11 @@ impl Client {
         Self::default()
     }
 
+    /// Trusts these PEM certificates in place of the public roots.
+    pub fn with_ca(pem: &str) -> Result<Self, Error> {
+        Trust::only(pem).map(Self::trusting)
+    }
+
     pub(crate) fn trusting(trust: Trust) -> Self {
         Self(Arc::new(Pool { tls: Tls::new(trust), idle: Mutex::default() }))
     }

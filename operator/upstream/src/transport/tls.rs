@@ -29,7 +29,7 @@ pub(crate) struct Trust {
 impl Trust {
     /// Trusts these PEM certificates and no others.
     pub(crate) fn only(ca: &str) -> Result<Self, Error> {
-        const NOT_PEM: ErrorKind = ErrorKind::Configure("tls.ca must hold PEM certificates");
+        const NOT_PEM: ErrorKind = ErrorKind::Configure("a ca must hold PEM certificates");
         let mut roots = RootCertStore::empty();
         for certificate in certificates(ca.as_bytes()).ok_or(NOT_PEM)? {
             roots.add(certificate).map_err(|cause| NOT_PEM.because(cause))?;
