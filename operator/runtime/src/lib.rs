@@ -1,5 +1,31 @@
-//! One customer's server.
+//! One customer's server: one frozen package, over MCP and REST.
+//!
+//! [`server`] authenticates and rate limits each request, then hands it to the MCP endpoint or the
+//! catalog [`gateway`]. Both run tools through the one [`executor`].
 
+pub mod auth;
+pub mod executor;
+#[path = "no_gateway.rs"]
 pub mod gateway;
+mod mcp;
+pub mod outcome;
+pub mod refusal;
 pub mod search;
+pub mod server;
 pub mod store;
+pub mod telemetry;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use server::{Error, Options, run, serve};
+
+/// No lock here guards state that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

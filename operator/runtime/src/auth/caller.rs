@@ -1,0 +1,159 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+pub type Claims = Map<String, Value>;
+
+/// The claims in which issuers name the OAuth client.
+const CLIENT_CLAIMS: [&str; 5] = ["client_id", "azp", "cid", "appid", "clientId"];
+
+/// Who made a request, once that is proven.
+#[derive(Clone)]
+pub struct Caller(Arc<Proven>);
+
+struct Proven {
+    id: String,
+    /// `None` holds every scope.
+    scopes: Option<BTreeSet<String>>,
+    token: Option<Token>,
+}
+
+struct Token {
+    text: String,
+    claims: Claims,
+    is_person: bool,
+}
+
+impl Caller {
+    pub fn anonymous() -> Self {
+        Self(Arc::new(Proven { id: "anonymous".to_owned(), scopes: None, token: None }))
+    }
+
+    pub fn key(name: &str, scopes: Option<&[String]>) -> Self {
+        let scopes = scopes.map(|scopes| scopes.iter().cloned().collect());
+        Self(Arc::new(Proven { id: format!("key:{name}"), scopes, token: None }))
+    }
+
+    /// The holder of a token whose claims have been verified.
+    pub fn bearer(token: &str, claims: Claims) -> Self {
+        let is_person = names_a_person(&claims);
+        let name = ["sub"].iter().chain(&CLIENT_CLAIMS).find_map(|claim| text(&claims, claim));
+        let kind = if is_person { "user" } else { "client" };
+        Self(Arc::new(Proven {
+            id: format!("{kind}:{}", name.unwrap_or_default()),
+            scopes: Some(granted_scopes(&claims)),
+            token: Some(Token { text: token.to_owned(), claims, is_person }),
+        }))
+    }
+
+    /// `key:NAME`, `user:SUBJECT`, `client:SUBJECT` or `anonymous`.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    pub fn is_person(&self) -> bool {
+        self.subject().is_some()
+    }
+
+    pub fn holds(&self, scope: &str) -> bool {
+        self.0.scopes.as_ref().is_none_or(|scopes| scopes.contains(scope))
+    }
+
+    pub fn claims(&self) -> Option<&Claims> {
+        self.0.token.as_ref().map(|token| &token.claims)
+    }
+
+    /// A person's token and its claims.
+    pub(crate) fn subject(&self) -> Option<(&str, &Claims)> {
+        let token = self.0.token.as_ref().filter(|token| token.is_person)?;
+        Some((&token.text, &token.claims))
+    }
+}
+
+impl std::fmt::Debug for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.id())
+    }
+}
+
+fn text<'a>(claims: &'a Claims, name: &str) -> Option<&'a str> {
+    claims.get(name)?.as_str().filter(|text| !text.is_empty())
+}
+
+/// RFC 9068 makes a client its own subject when no person is involved. Issuers that do otherwise
+/// each leave a mark of their own.
+fn names_a_person(claims: &Claims) -> bool {
+    let claim = |name: &str| text(claims, name);
+    let Some(subject) = claim("sub") else { return false };
+    let marks_of_a_machine = [
+        CLIENT_CLAIMS.iter().any(|name| claim(name) == Some(subject)),
+        ["gty", "grant_type"]
+            .iter()
+            .any(|name| matches!(claim(name), Some("client-credentials" | "client_credentials"))),
+        // Auth0
+        subject.ends_with("@clients"),
+        // Microsoft Entra ID
+        claim("idtyp") == Some("app") || (claim("oid") == Some(subject) && claim("tid").is_some()),
+        // Keycloak
+        claim("preferred_username").is_some_and(|name| name.starts_with("service-account-")),
+        claims.contains_key("clientHost"),
+        // Kubernetes
+        subject.starts_with("system:serviceaccount:"),
+    ];
+    !marks_of_a_machine.contains(&true)
+}
+
+fn granted_scopes(claims: &Claims) -> BTreeSet<String> {
+    let values = ["scope", "scp"].into_iter().filter_map(|name| claims.get(name));
+    let texts = values.flat_map(members).filter_map(Value::as_str);
+    texts.flat_map(str::split_ascii_whitespace).map(str::to_owned).collect()
+}
+
+/// A claim may be one value or a list of them.
+pub(super) fn members(claim: &Value) -> &[Value] {
+    claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn bearer(claims: Value) -> Caller {
+        Caller::bearer("token", serde_json::from_value(claims).unwrap())
+    }
+
+    #[test]
+    fn a_subject_other_than_the_client_is_a_person() {
+        let caller = bearer(json!({"sub": "u1", "client_id": "agent", "azp": "agent"}));
+        assert!(caller.is_person());
+        assert_eq!(caller.id(), "user:u1");
+    }
+
+    #[test]
+    fn no_issuers_client_credentials_token_is_a_person() {
+        for claims in [
+            json!({"client_id": "agent"}),
+            json!({"sub": "", "client_id": "agent"}),
+            json!({"sub": "agent", "client_id": "agent"}),
+            json!({"sub": "agent", "cid": "agent"}),
+            json!({"sub": "agent@clients", "azp": "agent"}),
+            json!({"sub": "1", "gty": "client-credentials"}),
+            json!({"sub": "1", "oid": "1", "tid": "t", "azp": "agent"}),
+            json!({"sub": "1", "azp": "agent", "preferred_username": "service-account-agent"}),
+            json!({"sub": "system:serviceaccount:ci:agent"}),
+        ] {
+            assert!(!bearer(claims.clone()).is_person(), "{claims}");
+        }
+    }
+
+    #[test]
+    fn a_token_holds_only_the_scopes_that_it_lists() {
+        let caller = bearer(json!({"sub": "u1", "scope": "a b", "scp": ["c"]}));
+        assert!(["a", "b", "c"].iter().all(|scope| caller.holds(scope)));
+        assert!(!caller.holds("d"));
+        assert!(!bearer(json!({"sub": "u1"})).holds("a"));
+    }
+}

@@ -1,0 +1,94 @@
+//! What an issuer publishes: its endpoints and its signing keys.
+
+use std::sync::Arc;
+
+use countersign_upstream::{self as upstream, Client};
+use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
+use jsonwebtoken::{DecodingKey, Header};
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("cannot fetch {0}: {detail}", detail = .1.detail())]
+    Fetch(String, #[source] upstream::Error),
+    #[error("{0} does not parse: {1}")]
+    Parse(String, #[source] serde_json::Error),
+    #[error("it calls itself {0:?}; set auth.oidc.issuer to exactly that")]
+    Match(String),
+    #[error("it publishes no signing key of a supported kind")]
+    FindKey,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Metadata {
+    issuer: String,
+    jwks_uri: String,
+    pub authorization_endpoint: Option<String>,
+    pub token_endpoint: Option<String>,
+}
+
+pub(super) struct Published {
+    pub(super) metadata: Arc<Metadata>,
+    keys: Vec<(Option<String>, DecodingKey)>,
+}
+
+#[derive(Deserialize)]
+struct KeySet {
+    /// One key of an unknown kind must not spoil the others.
+    keys: Vec<Value>,
+}
+
+impl Published {
+    pub(super) async fn fetch(client: &Client, issuer: &str) -> Result<Self, Error> {
+        let metadata = discover(client, issuer).await?;
+        if metadata.issuer != issuer {
+            return Err(Error::Match(metadata.issuer));
+        }
+        let set: KeySet = get(client, metadata.jwks_uri.clone()).await?;
+        let keys: Vec<_> = set.keys.into_iter().filter_map(signing_key).collect();
+        if keys.is_empty() {
+            return Err(Error::FindKey);
+        }
+        Ok(Self { metadata: Arc::new(metadata), keys })
+    }
+
+    /// The keys that may have signed a token with this header.
+    pub(super) fn keys_for(&self, header: &Header) -> impl Iterator<Item = &DecodingKey> {
+        let fitting = self.keys.iter().filter(|(id, key)| {
+            key.family() == header.alg.family() && (header.kid.is_none() || header.kid == *id)
+        });
+        fitting.map(|(_, key)| key)
+    }
+}
+
+/// OpenID Connect's document, else the one that RFC 8414 gives a plain OAuth server.
+async fn discover(client: &Client, issuer: &str) -> Result<Metadata, Error> {
+    let base = issuer.trim_end_matches('/');
+    let first = match get(client, format!("{base}/.well-known/openid-configuration")).await {
+        Ok(metadata) => return Ok(metadata),
+        Err(error) => error,
+    };
+    let path = base.match_indices('/').nth(2).map_or(base.len(), |(at, _)| at);
+    let (origin, path) = base.split_at(path);
+    get(client, format!("{origin}/.well-known/oauth-authorization-server{path}"))
+        .await
+        .or(Err(first))
+}
+
+async fn get<T: serde::de::DeserializeOwned>(client: &Client, url: String) -> Result<T, Error> {
+    match client.get(&url).await {
+        Ok(json) => serde_json::from_slice(&json).map_err(|error| Error::Parse(url, error)),
+        Err(error) => Err(Error::Fetch(url, error)),
+    }
+}
+
+fn signing_key(jwk: Value) -> Option<(Option<String>, DecodingKey)> {
+    let jwk: Jwk = serde_json::from_value(jwk).ok()?;
+    // Anybody could sign with a symmetric key that is published.
+    let is_symmetric = matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_));
+    if is_symmetric || jwk.common.public_key_use == Some(PublicKeyUse::Encryption) {
+        return None;
+    }
+    Some((jwk.common.key_id.clone(), DecodingKey::from_jwk(&jwk).ok()?))
+}

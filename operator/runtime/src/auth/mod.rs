@@ -1,0 +1,97 @@
+//! Who is calling.
+
+mod caller;
+mod issuer;
+mod oidc;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use caller::{Caller, Claims};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+pub use issuer::Metadata;
+pub use oidc::Oidc;
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+
+use crate::executor::{Executor, SecretKey};
+use crate::refusal::{Code, Refusal};
+
+#[derive(Debug, thiserror::Error)]
+#[error("auth.oidc.ca is not usable: {0}")]
+pub struct Error(#[from] countersign_upstream::Error);
+
+pub(crate) enum Authenticator {
+    Open(Caller),
+    Guarded { keys: Vec<(SecretKey, Caller)>, oidc: Option<Arc<Oidc>> },
+}
+
+impl Authenticator {
+    pub(crate) fn new(executor: &Executor) -> Result<Self, Error> {
+        let Some(auth) = &executor.config().auth else {
+            return Ok(Self::Open(Caller::anonymous()));
+        };
+        let keys = auth.api_keys.iter().map(|key| {
+            let secret = executor.secret(&key.secret_ref, "token");
+            if secret.get().is_none() {
+                tracing::warn!(key = key.name, "this API key's Secret is missing or empty");
+            }
+            (secret, Caller::key(&key.name, key.scopes.as_deref()))
+        });
+        Ok(Self::Guarded {
+            keys: keys.collect(),
+            oidc: auth.oidc.clone().map(Oidc::start).transpose()?,
+        })
+    }
+
+    pub(crate) fn oidc(&self) -> Option<&Arc<Oidc>> {
+        match self {
+            Self::Open(_) => None,
+            Self::Guarded { oidc, .. } => oidc.as_ref(),
+        }
+    }
+
+    pub(crate) async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
+        let (keys, oidc) = match self {
+            Self::Open(anybody) => return Ok(anybody.clone()),
+            Self::Guarded { keys, oidc } => (keys, oidc),
+        };
+        let token = bearer_token(headers).ok_or_else(|| {
+            Refusal::new(Code::Unauthenticated, "Send a token as `Authorization: Bearer TOKEN`.")
+        })?;
+        let is_token =
+            |key: &SecretKey| key.get().is_some_and(|key| key.ct_eq(token.as_bytes()).into());
+        match (keys.iter().find(|(key, _)| is_token(key)), oidc) {
+            (Some((_, caller)), _) => Ok(caller.clone()),
+            (None, Some(oidc)) => oidc.authenticate(token).await,
+            (None, None) => Err(invalid_token("it is not a key of this installation")),
+        }
+    }
+}
+
+/// RFC 9728: where a client that knows only the endpoint learns how to sign in.
+pub(crate) fn resource_metadata(executor: &Executor, oidc: &Oidc, base_url: &str) -> Value {
+    let mut metadata = json!({
+        "resource": format!("{base_url}/mcp"),
+        "resource_name": executor.config().product,
+        "authorization_servers": [oidc.config().issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    let scopes: BTreeSet<_> = executor.tools().iter().flat_map(|tool| &tool.scopes).collect();
+    if !scopes.is_empty() {
+        metadata["scopes_supported"] = json!(scopes);
+    }
+    metadata
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) =
+        str::from_utf8(headers.get(AUTHORIZATION)?.as_bytes()).ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_ascii())
+}
+
+fn invalid_token(reason: &str) -> Refusal {
+    Refusal::new(Code::Unauthenticated, format!("The token is refused: {reason}."))
+        .with(json!({"error": "invalid_token"}))
+}

@@ -1,0 +1,116 @@
+//! The step that reaches a backend.
+
+use countersign_upstream::{self as upstream, Call, ErrorKind, Reply, Subject};
+use serde_json::json;
+
+use super::schema::Problem;
+use super::tool::invalid;
+use super::{Arguments, Executor, Tool};
+use crate::auth::Caller;
+use crate::refusal::{Code, Refusal};
+use crate::telemetry::Record;
+
+/// A call that gave no reply.
+#[derive(Debug)]
+pub struct Failure {
+    pub refusal: Refusal,
+    /// False only when the operation surely did not reach the backend.
+    pub sent: bool,
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, sent: false }
+    }
+}
+
+impl Executor {
+    /// The reply, whatever its status. Only [`Tool::outcome`] makes it fit to show.
+    pub async fn call(
+        &self,
+        caller: &Caller,
+        tool: &Tool,
+        arguments: &Arguments,
+        record: &mut Record,
+    ) -> Result<Reply, Failure> {
+        let _place = self.limits.enter()?;
+        let terms = self.terms(caller, tool, record);
+        let reply = self.backend(tool).call(&tool.binding, arguments.as_str(), &terms).await;
+        settle(reply, tool, record)
+    }
+
+    /// GETs the `Location` of an earlier reply, as the same caller.
+    pub async fn follow(
+        &self,
+        caller: &Caller,
+        tool: &Tool,
+        location: &str,
+        record: &mut Record,
+    ) -> Result<Reply, Failure> {
+        let _place = self.limits.enter()?;
+        let reply = self.backend(tool).follow(location, &self.terms(caller, tool, record)).await;
+        settle(reply, tool, record)
+    }
+
+    /// Refuses arguments that pass the schema but cannot be sent, such as `..` in a path.
+    pub fn check_sendable(&self, tool: &Tool, arguments: &Arguments) -> Result<(), Refusal> {
+        let checked = self.backend(tool).check(&tool.binding, arguments.as_str());
+        checked.map_err(|error| refusal(&error, tool))
+    }
+
+    fn terms<'a>(&'a self, caller: &'a Caller, tool: &Tool, record: &'a Record) -> Call<'a> {
+        Call {
+            subject: caller.subject().map(|(token, claims)| Subject { token, claims }),
+            mutates: tool.risk.mutates(),
+            traceparent: record.trace().traceparent(),
+            tracestate: record.trace().tracestate(),
+            timeout: record.timeout.unwrap_or(self.limits.timeout),
+            reply_limit: self.limits.reply_bytes,
+            budget: Some(&self.limits.replies),
+            progress: record.progress.as_deref(),
+        }
+    }
+}
+
+fn settle(
+    reply: Result<Reply, upstream::Error>,
+    tool: &Tool,
+    record: &mut Record,
+) -> Result<Reply, Failure> {
+    let reply = reply.map_err(|error| {
+        let refusal = refusal(&error, tool);
+        // The other kinds can quote an argument.
+        if matches!(refusal.code, Code::BackendFailed | Code::ProviderNotReady) {
+            record.note("error", &error.to_string());
+        }
+        Failure { refusal, sent: error.was_sent() }
+    })?;
+    record.backend_answered(reply.status.as_u16());
+    Ok(reply)
+}
+
+fn refusal(error: &upstream::Error, tool: &Tool) -> Refusal {
+    let failed = |code| Refusal::new(code, format!("The call failed: {error}."));
+    match error.kind() {
+        ErrorKind::Argument { name, problem } => invalid(&[Problem::new(name, *problem)]),
+        ErrorKind::Identity(_) => failed(Code::IdentityRequired),
+        ErrorKind::Refused { status, reason } => {
+            let mut details = json!({"status": status, "reason": reason});
+            let required = error.fault().and_then(|fault| fault.data.get("requiredCapabilities"));
+            if let Some(required) = required {
+                details["required_capabilities"] = required.clone();
+            }
+            failed(Code::BackendRefused).with(details)
+        }
+        _ if !error.was_sent() => {
+            Refusal::new(Code::ProviderNotReady, format!("The call was not made: {error}."))
+        }
+        _ if tool.risk.mutates() => Refusal::new(
+            Code::BackendFailed,
+            format!(
+                "The call failed: {error}. It may have taken effect; check before repeating it."
+            ),
+        ),
+        _ => failed(Code::BackendFailed),
+    }
+}

@@ -1,0 +1,214 @@
+//! The one way from a caller to a backend.
+//!
+//! Every surface takes the same steps: [`Executor::find`], [`Executor::admit`] (scopes, identity,
+//! arguments), [`Executor::call`] and [`Tool::outcome`], under a [`Record`].
+
+mod call;
+mod limits;
+mod package;
+mod pins;
+mod reply;
+mod restrictions;
+mod schema;
+mod strict;
+mod tool;
+mod trim;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+pub use call::Failure;
+use countersign_contract::config::{Restrictions, RuntimeConfig, SecretKeyRef};
+use countersign_contract::{Digest, Pack, Schema, Skill};
+use countersign_upstream::{self as upstream, Backend, Secret};
+use http::HeaderMap;
+pub use limits::Limits;
+use serde_json::value::RawValue;
+pub use tool::{Arguments, Tool};
+
+use self::package::Package;
+use crate::auth::Caller;
+use crate::refusal::{Code, Refusal};
+use crate::telemetry::{Record, Telemetry};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    LoadPackage(#[from] package::Error),
+    #[error(transparent)]
+    ReadRestrictions(#[from] restrictions::Error),
+    #[error("the package calls Source {0}, which has no backend; add that Source")]
+    FindBackend(String),
+    #[error("Source {0}: {1}")]
+    ConfigureBackend(String, #[source] upstream::Error),
+}
+
+pub struct Executor {
+    config: Arc<RuntimeConfig>,
+    package: Package,
+    has_gateway_policies: bool,
+    secrets: BTreeMap<String, Secret>,
+    backends: BTreeMap<String, Backend>,
+    restrictions: Arc<ArcSwap<Restrictions>>,
+    limits: Limits,
+    telemetry: Arc<Telemetry>,
+}
+
+/// One key of a mounted Secret. It is re-read, so rotation needs no restart.
+#[derive(Clone, Debug)]
+pub struct SecretKey {
+    secret: Option<Secret>,
+    key: String,
+}
+
+impl SecretKey {
+    /// `None` when it is missing or empty.
+    pub fn get(&self) -> Option<bytes::Bytes> {
+        self.secret.as_ref()?.get(&self.key)
+    }
+}
+
+impl Executor {
+    pub(crate) fn new(
+        config: Arc<RuntimeConfig>,
+        telemetry: Arc<Telemetry>,
+    ) -> Result<Self, Error> {
+        let package = Package::load(&config)?;
+        if let Some(tool) =
+            package.tools.iter().find(|tool| !config.backends.contains_key(&tool.source))
+        {
+            return Err(Error::FindBackend(tool.source.clone()));
+        }
+        let mounted = config.secrets.iter();
+        let secrets =
+            mounted.map(|(name, path)| (name.clone(), Secret::at(path.clone()))).collect();
+        let current = Arc::<ArcSwap<Restrictions>>::default();
+        if let Some(file) = &config.restrictions_file {
+            current.store(Arc::new(restrictions::read(file)?));
+            tokio::spawn(restrictions::follow(file.clone(), Arc::clone(&current)));
+        }
+        Ok(Self {
+            has_gateway_policies: package.tools.iter().any(|tool| tool.needs_gateway()),
+            backends: backends(&config, &secrets)?,
+            limits: Limits::new(&config),
+            restrictions: current,
+            config,
+            package,
+            secrets,
+            telemetry,
+        })
+    }
+
+    pub fn config(&self) -> &RuntimeConfig {
+        &self.config
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// By name, whatever the restrictions.
+    pub fn tools(&self) -> &[Arc<Tool>] {
+        &self.package.tools
+    }
+
+    pub fn packs(&self) -> &[Pack] {
+        &self.package.packs
+    }
+
+    pub fn skills(&self) -> &[Skill] {
+        &self.package.skills
+    }
+
+    /// Whether any tool is priced, root or async.
+    pub fn has_gateway_policies(&self) -> bool {
+        self.has_gateway_policies
+    }
+
+    pub fn fingerprint(&self, tool: &Tool) -> &Digest {
+        &self.package.details(tool).fingerprint
+    }
+
+    pub fn output_schema(&self, tool: &Tool) -> Option<Schema> {
+        self.package.details(tool).output_schema()
+    }
+
+    /// The same allocation for as long as they stay the same.
+    pub fn restrictions(&self) -> Arc<Restrictions> {
+        self.restrictions.load_full()
+    }
+
+    pub fn backend(&self, tool: &Tool) -> &Backend {
+        &self.backends[&tool.source]
+    }
+
+    pub fn backends(&self) -> impl Iterator<Item = (&str, &Backend)> {
+        self.backends.iter().map(|(source, backend)| (source.as_str(), backend))
+    }
+
+    pub fn secret(&self, reference: &SecretKeyRef, default_key: &str) -> SecretKey {
+        let key = reference.key.as_deref().unwrap_or(default_key).to_owned();
+        SecretKey { secret: self.secrets.get(&reference.name).cloned(), key }
+    }
+
+    pub fn record(&self, caller: &Caller, surface: &'static str, headers: &HeaderMap) -> Record {
+        Record::start(&self.telemetry, caller, surface, headers, None)
+    }
+
+    pub fn check_open(&self) -> Result<(), Refusal> {
+        if self.restrictions.load().suspended {
+            let message = "This installation is suspended. Ask its vendor to resume it.";
+            return Err(Refusal::new(Code::Suspended, message));
+        }
+        Ok(())
+    }
+
+    /// A tool that the restrictions deny looks like one that was never there.
+    pub fn find(&self, name: &str) -> Result<&Arc<Tool>, Refusal> {
+        self.check_open()?;
+        let tool = self.package.tool(name).filter(|tool| self.restrictions.load().allows(tool));
+        tool.ok_or_else(|| Refusal::new(Code::NotFound, format!("Unknown tool: {name:.100}")))
+    }
+
+    pub fn check_identity(&self, caller: &Caller, tool: &Tool) -> Result<(), Refusal> {
+        let obstacle = if !tool.requires_user_identity {
+            return Ok(());
+        } else if !caller.is_person() {
+            "this request has no verified user identity. Sign in as a person; \
+             an API key or a client's own token is not enough"
+        } else if !self.backend(tool).can_pass_identity() {
+            "this installation has no way to pass a user's identity to its backend. Tell its vendor"
+        } else {
+            return Ok(());
+        };
+        let message = format!("{} acts as the signed-in user, and {obstacle}.", tool.name);
+        Err(Refusal::new(Code::IdentityRequired, message))
+    }
+
+    /// Every check that comes before a call.
+    pub fn admit(
+        &self,
+        caller: &Caller,
+        tool: &Tool,
+        arguments: &RawValue,
+    ) -> Result<Arguments, Refusal> {
+        tool.check_scopes(caller)?;
+        self.check_identity(caller, tool)?;
+        tool.validate(arguments)
+    }
+}
+
+fn backends(
+    config: &RuntimeConfig,
+    secrets: &BTreeMap<String, Secret>,
+) -> Result<BTreeMap<String, Backend>, Error> {
+    let backends = config.backends.iter().map(|(source, backend)| {
+        let secret = backend.secret_ref.as_ref().and_then(|secret| secrets.get(&secret.name));
+        match Backend::new(&backend.spec, secret.cloned()) {
+            Ok(backend) => Ok((source.clone(), backend)),
+            Err(error) => Err(Error::ConfigureBackend(source.clone(), error)),
+        }
+    });
+    backends.collect()
+}

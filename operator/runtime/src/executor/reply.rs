@@ -1,0 +1,120 @@
+//! From a backend's reply to what its caller may see.
+
+use bytes::Bytes;
+use countersign_contract::Binding;
+use countersign_upstream::Reply;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::tool::Tool;
+use super::trim::Fields;
+use crate::outcome::{JsonText, Outcome};
+use crate::refusal::{Code, Refusal};
+
+const MAX_REASON_BYTES: usize = 2048;
+/// What a trimmed tool may show of a JSON error, beside its own fields.
+const ERROR_FIELDS: [&str; 6] =
+    ["code", "detail", "error", "error_description", "errors", "message"];
+const WITHHELD: &str = "The call succeeded. Its reply is withheld: only certain JSON fields may be shown, and it is not JSON.";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct McpResult<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    #[serde(borrow)]
+    structured_content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+}
+
+impl Tool {
+    /// Anything but success is a refusal. Only the approved `response.fields` get through.
+    pub fn outcome(&self, reply: Reply) -> Result<Outcome, Refusal> {
+        if !reply.status.is_success() {
+            return Err(self.http_refusal(&reply));
+        }
+        if matches!(self.binding, Binding::Mcp(_)) {
+            return self.mcp_outcome(&reply.body);
+        }
+        if self.response_fields.is_empty() || reply.body.is_empty() {
+            return Ok(Outcome::of_http(reply));
+        }
+        Ok(self.trimmed(&reply.body))
+    }
+
+    fn trimmed(&self, json: &[u8]) -> Outcome {
+        match self.fields(&[]).trim(json) {
+            Ok(kept) => Outcome::of_bytes("application/json", kept.into(), 200),
+            Err(_) => Outcome::Text(WITHHELD.to_owned().into()),
+        }
+    }
+
+    fn fields(&self, more: &[&str]) -> Fields {
+        Fields::new(self.response_fields.iter().map(String::as_str).chain(more.iter().copied()))
+    }
+
+    fn mcp_outcome(&self, body: &Bytes) -> Result<Outcome, Refusal> {
+        let result = serde_json::from_slice(body).ok();
+        let is_list = |content: &RawValue| content.get().starts_with('[');
+        let result: McpResult =
+            result.filter(|result: &McpResult| result.content.is_none_or(is_list)).ok_or_else(
+                || Refusal::new(Code::BackendFailed, "The backend's reply is not a tool's result."),
+            )?;
+        if result.is_error == Some(true) {
+            let reason =
+                self.reason(result.text().as_bytes(), "The tool failed and gave no reason.");
+            return Err(Refusal::new(Code::BackendRefused, &reason).with(json!({"reason": reason})));
+        }
+        if !self.response_fields.is_empty() {
+            return Ok(match result.structured_content {
+                Some(json) => self.trimmed(json.get().as_bytes()),
+                None => self.trimmed(result.text().as_bytes()),
+            });
+        }
+        let structured = result.structured_content.map(|json| JsonText::within(body, json));
+        Ok(match result.content {
+            Some(content) => Outcome::Mcp { content: JsonText::within(body, content), structured },
+            None => structured.map_or(Outcome::Empty { status: 200 }, Outcome::Json),
+        })
+    }
+
+    fn http_refusal(&self, reply: &Reply) -> Refusal {
+        let reason = self.reason(&reply.body, "no reason given");
+        let mut message = format!("The backend answered HTTP {}: {reason}", reply.status);
+        let mut details = json!({"status": reply.status.as_u16(), "reason": reason});
+        let wait =
+            reply.retry_after.as_ref().and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        if let Some(seconds) = wait {
+            message += &format!(" Try again in {seconds} s.");
+            details["retry_after"] = seconds.into();
+        }
+        Refusal::new(Code::BackendRefused, message).with(details)
+    }
+
+    /// An error can carry the whole record, as a conflict often does, so it is trimmed too.
+    fn reason(&self, body: &[u8], otherwise: &str) -> String {
+        let is_record = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['));
+        let trimmed = (is_record && !self.response_fields.is_empty())
+            .then(|| self.fields(&ERROR_FIELDS).trim(body).unwrap_or_default());
+        let body = trimmed.as_deref().unwrap_or(body).trim_ascii();
+        match body.split_at_checked(MAX_REASON_BYTES + 1) {
+            _ if body.is_empty() => otherwise.to_owned(),
+            Some((start, _)) => format!("{}…", String::from_utf8_lossy(start)),
+            None => String::from_utf8_lossy(body).into_owned(),
+        }
+    }
+}
+
+impl McpResult<'_> {
+    fn text(&self) -> String {
+        #[derive(Deserialize)]
+        struct Item {
+            text: Option<String>,
+        }
+        let items =
+            self.content.and_then(|json| serde_json::from_str::<Vec<Item>>(json.get()).ok());
+        let texts: Vec<_> = items.into_iter().flatten().filter_map(|item| item.text).collect();
+        texts.join("\n")
+    }
+}

@@ -1,0 +1,107 @@
+//! One tool, and the checks that need nothing but the tool.
+
+use std::sync::{Arc, OnceLock};
+
+use countersign_contract::Snapshot;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::schema::{Checker, Problem};
+use super::strict;
+use crate::auth::Caller;
+use crate::refusal::{Code, Refusal};
+
+/// Past this size, only the first problem with the arguments is looked for.
+const MAX_BYTES_FOR_EVERY_PROBLEM: usize = 64 << 10;
+
+/// A snapshot without its output schema. The executor has that, and the true fingerprint.
+pub struct Tool {
+    /// Its place in the package.
+    pub index: usize,
+    snapshot: Snapshot,
+    label: Arc<str>,
+    /// The members of a JSON object.
+    pinned: String,
+    checker: OnceLock<Option<Box<Checker>>>,
+}
+
+/// Arguments that passed the schema: the caller's own text, with the pinned ones added.
+#[derive(Clone, Debug)]
+pub struct Arguments(String);
+
+impl Arguments {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::ops::Deref for Tool {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+impl Tool {
+    pub(super) fn new(index: usize, snapshot: Snapshot, pinned: String) -> Self {
+        let label = snapshot.name.as_str().into();
+        Self { index, snapshot, label, pinned, checker: OnceLock::new() }
+    }
+
+    pub(crate) fn label(&self) -> Arc<str> {
+        Arc::clone(&self.label)
+    }
+
+    pub fn check_scopes(&self, caller: &Caller) -> Result<(), Refusal> {
+        if self.scopes.iter().all(|scope| caller.holds(scope)) {
+            return Ok(());
+        }
+        let scopes: Vec<_> = self.scopes.iter().map(String::as_str).collect();
+        let message = format!("{} needs the scopes: {}.", self.name, scopes.join(", "));
+        Err(Refusal::new(Code::InsufficientScope, message).with(json!({"required_scopes": scopes})))
+    }
+
+    pub fn validate(&self, arguments: &RawValue) -> Result<Arguments, Refusal> {
+        let text = arguments.get();
+        let Some(members) = text.strip_prefix('{') else {
+            return Err(invalid(&[Problem::new("", "must be an object")]));
+        };
+        let value =
+            strict::parse(text).map_err(|error| invalid(&[Problem::new("", error.to_string())]))?;
+        // A schema from an MCP server may admit arguments that it does not list.
+        let supplied = self.pins.keys().filter(|name| value.get(name).is_some());
+        let mut problems: Vec<_> = supplied.map(|name| Problem::unknown(name)).collect();
+        if problems.is_empty() {
+            problems = self.checker()?.problems(&value, text.len() <= MAX_BYTES_FOR_EVERY_PROBLEM);
+        }
+        if !problems.is_empty() {
+            return Err(invalid(&problems));
+        }
+        let both = !self.pinned.is_empty() && members.trim_start() != "}";
+        Ok(Arguments(["{", &self.pinned, if both { "," } else { "" }, members].concat()))
+    }
+
+    fn checker(&self) -> Result<&Checker, Refusal> {
+        let compile = || {
+            let report =
+                |error: &_| tracing::error!(tool = self.name, %error, "cannot compile a schema");
+            Checker::compile(&self.input_schema).inspect_err(report).ok().map(Box::new)
+        };
+        self.checker.get_or_init(compile).as_deref().ok_or_else(|| {
+            let message =
+                "This tool's schema cannot be checked, so it was not called. Tell its vendor.";
+            Refusal::new(Code::Internal, message)
+        })
+    }
+}
+
+pub(super) fn invalid(problems: &[Problem]) -> Refusal {
+    let line = |Problem { path, message }: &Problem| match path.as_str() {
+        "" => format!("\n- arguments: {message}"),
+        path => format!("\n- {path}: {message}"),
+    };
+    let lines: String = problems.iter().map(line).collect();
+    let message = format!("Invalid arguments. Correct them and call again:{lines}");
+    Refusal::new(Code::InvalidRequest, message).with(json!({"fields": problems}))
+}

@@ -1,0 +1,124 @@
+//! `tools/call`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use countersign_contract::RESERVED_TOOL_NAMES;
+use futures::future::pending;
+use serde_json::value::RawValue;
+
+use super::answer::{Answer, Watched};
+use super::error::RpcError;
+use super::revision::Revision;
+use super::wire::Wire;
+use super::{Endpoint, list, result};
+use crate::auth::Caller;
+use crate::executor::Tool;
+use crate::outcome::Outcome;
+use crate::refusal::{Code, Refusal};
+use crate::telemetry::Record;
+
+/// Progress that a slow client has not read by then is dropped.
+const MAX_UNREAD_PROGRESS: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(super) struct ToolCall<'a> {
+    pub(super) caller: &'a Caller,
+    pub(super) revision: Revision,
+    pub(super) id: &'a Bytes,
+    pub(super) name: &'a str,
+    pub(super) arguments: &'a RawValue,
+}
+
+impl Endpoint {
+    pub(super) async fn call(
+        &self,
+        call: ToolCall<'_>,
+        mut record: Record,
+    ) -> Result<Wire, RpcError> {
+        let is_gateways =
+            RESERVED_TOOL_NAMES.contains(&call.name) && list::has_gateway(&self.executor);
+        let outcome = if is_gateways {
+            self.gateway.call_tool(call.caller, call.name, call.arguments, &mut record).await
+        } else {
+            self.call_directly(call, &mut record).await
+        };
+        match outcome {
+            Ok(outcome) => {
+                record.succeeded();
+                Ok(result::success(outcome, call.revision))
+            }
+            Err(refusal) => {
+                record.refused(&refusal);
+                match is_gateways {
+                    true => Ok(result::gateway_failure(&refusal, call.revision)),
+                    false => report(refusal, call.revision),
+                }
+            }
+        }
+    }
+
+    /// The same call, made to outlive its request and to report its progress.
+    pub(super) fn watch(
+        self: &Arc<Self>,
+        call: ToolCall<'_>,
+        mut record: Record,
+        token: &RawValue,
+    ) -> Watched {
+        let (sender, progress) = tokio::sync::mpsc::channel(MAX_UNREAD_PROGRESS);
+        record.progress = Some(Box::new(move |progress| drop(sender.try_send(progress))));
+        let (endpoint, caller, id) = (Arc::clone(self), call.caller.clone(), call.id.clone());
+        let (revision, name, arguments) =
+            (call.revision, call.name.to_owned(), call.arguments.to_owned());
+        let call = async move {
+            let call =
+                ToolCall { caller: &caller, revision, id: &id, name: &name, arguments: &arguments };
+            Answer { result: endpoint.call(call, record).await, id }
+        };
+        Watched { token: token.to_owned(), progress, call: Box::pin(call) }
+    }
+
+    async fn call_directly(
+        &self,
+        call: ToolCall<'_>,
+        record: &mut Record,
+    ) -> Result<Outcome, Refusal> {
+        let tool = self.executor.find(call.name)?;
+        record.tool(tool);
+        if !list::is_direct(&self.executor, tool) {
+            let message =
+                format!("Unknown tool: {}. Run it through tools_get and tools_run.", tool.name);
+            return Err(Refusal::new(Code::NotFound, message));
+        }
+        let arguments = self.executor.admit(call.caller, tool, call.arguments)?;
+        tokio::select! {
+            biased;
+            reply = self.executor.call(call.caller, tool, &arguments, record) => {
+                tool.outcome(reply.map_err(|failure| failure.refusal)?)
+            }
+            () = self.cancelled(call, tool) => Err(Refusal::new(Code::Cancelled, "The call was cancelled.")),
+        }
+    }
+
+    async fn cancelled(&self, call: ToolCall<'_>, tool: &Tool) {
+        if !call.revision.has_handshake() || tool.risk.mutates() {
+            return pending().await;
+        }
+        self.cancellations.cancelled(call.caller, call.id).await;
+    }
+}
+
+/// What a model can act on is a result. What only its client can act on is an error.
+fn report(refusal: Refusal, revision: Revision) -> Result<Wire, RpcError> {
+    let required =
+        refusal.details.get("required_capabilities").filter(|_| !revision.has_handshake());
+    match (refusal.code, required) {
+        (Code::NotFound, _) => Err(RpcError::invalid_params(refusal.message)),
+        (Code::InvalidRequest, _) if !revision.shows_bad_arguments_to_the_model() => {
+            Err(RpcError::invalid_params(refusal.message))
+        }
+        (Code::InsufficientScope | Code::RateLimited | Code::Suspended, _) => Err(refusal.into()),
+        (_, Some(required)) => Err(RpcError::missing_capability(required)),
+        _ => Ok(result::failure(&refusal, revision)),
+    }
+}

@@ -1,0 +1,231 @@
+//! MCP over Streamable HTTP, without sessions, in every revision from 2025-03-26 to 2026-07-28.
+
+mod answer;
+mod call;
+mod cancel;
+mod error;
+mod list;
+mod message;
+mod result;
+mod revision;
+mod wire;
+
+use std::sync::Arc;
+
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, Method, StatusCode};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use self::answer::{Answer, NO_ID, Watched};
+use self::call::ToolCall;
+use self::cancel::Cancellations;
+use self::error::RpcError;
+use self::list::ToolList;
+use self::message::{Message, Params};
+use self::revision::Revision;
+use self::wire::Wire;
+use crate::auth::Caller;
+use crate::executor::Executor;
+use crate::gateway::Gateway;
+use crate::telemetry::{Record, Telemetry};
+
+const MAX_BATCH: usize = 100;
+/// Short, so that clients soon notice an upgrade or a Block.
+const CACHEABLE: &str = r#","ttlMs":30000,"cacheScope":"private","resultType":"complete"}"#;
+
+pub(crate) struct Endpoint {
+    executor: Arc<Executor>,
+    gateway: Arc<Gateway>,
+    telemetry: Arc<Telemetry>,
+    tools: ToolList,
+    cancellations: Cancellations,
+}
+
+/// One POST.
+#[derive(Clone, Copy)]
+struct Post<'a> {
+    caller: &'a Caller,
+    headers: &'a HeaderMap,
+    body: &'a Bytes,
+    is_batch: bool,
+}
+
+enum Handled {
+    Accepted,
+    Answered(Answer),
+    Running(Watched),
+}
+
+impl Endpoint {
+    pub(crate) fn new(
+        executor: Arc<Executor>,
+        gateway: Arc<Gateway>,
+        telemetry: Arc<Telemetry>,
+    ) -> Arc<Self> {
+        let (tools, cancellations) = Default::default();
+        Arc::new(Self { executor, gateway, telemetry, tools, cancellations })
+    }
+
+    pub(crate) async fn answer(
+        self: &Arc<Self>,
+        caller: &Caller,
+        head: &Parts,
+        body: &Bytes,
+    ) -> Response {
+        if head.method != Method::POST {
+            return (StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")]).into_response();
+        }
+        if !names(&head.headers, CONTENT_TYPE, "application/json") {
+            let mut error = RpcError::invalid_request("Content-Type must be application/json.");
+            error.status = StatusCode::UNSUPPORTED_MEDIA_TYPE;
+            return unidentified(error).into_response();
+        }
+        let is_batch = body.trim_ascii_start().starts_with(b"[");
+        let post = Post { caller, headers: &head.headers, body, is_batch };
+        if is_batch {
+            let answered = Box::pin(self.batch(post)).await;
+            return answered.unwrap_or_else(|error| unidentified(error).into_response());
+        }
+        match self.handle(post, body).await {
+            Handled::Accepted => StatusCode::ACCEPTED.into_response(),
+            Handled::Answered(answer) => answer.into_response(),
+            Handled::Running(watched) => watched.respond().await,
+        }
+    }
+
+    async fn batch(self: &Arc<Self>, post: Post<'_>) -> Result<Response, RpcError> {
+        if !message::declared_revision(post.headers)?.has_batches() {
+            return Err(RpcError::invalid_request("This protocol version has no batches."));
+        }
+        let messages: Vec<&RawValue> =
+            serde_json::from_slice(post.body).map_err(|error| RpcError::parse(&error))?;
+        if !(1..=MAX_BATCH).contains(&messages.len()) {
+            return Err(RpcError::invalid_request(format!(
+                "A batch holds 1 to {MAX_BATCH} messages."
+            )));
+        }
+        messages[1..].iter().try_for_each(|_| self.executor.limits().pace())?;
+        let mut answers = None;
+        for message in messages {
+            if let Handled::Answered(answer) = self.handle(post, message.get().as_bytes()).await {
+                let before = answers.map_or(Wire::new().text("["), |wire: Wire| wire.text(","));
+                answers = Some(before.then(answer.into_wire()));
+            }
+        }
+        Ok(answers
+            .map_or(StatusCode::ACCEPTED.into_response(), |wire| answer::json(wire.text("]"))))
+    }
+
+    async fn handle(self: &Arc<Self>, post: Post<'_>, json: &[u8]) -> Handled {
+        let message = match Message::parse(json) {
+            Ok(message) => message,
+            Err(error) => return Handled::Answered(unidentified(error)),
+        };
+        let (Some(method), Some(id)) = (message.method.as_deref(), message.id) else {
+            self.hear(post.caller, &message);
+            return Handled::Accepted;
+        };
+        let id = post.body.slice_ref(id.get().as_bytes());
+        let handled = self.request(post, &message, method, &id).await;
+        handled.unwrap_or_else(|error| Handled::Answered(Answer { id, result: Err(error) }))
+    }
+
+    fn hear(&self, caller: &Caller, notification: &Message<'_>) {
+        if notification.method.as_deref() == Some("notifications/cancelled")
+            && let Ok(Params { request_id: Some(id), .. }) = notification.params()
+        {
+            self.cancellations.cancel(caller, id.get());
+        }
+    }
+
+    async fn request(
+        self: &Arc<Self>,
+        post: Post<'_>,
+        message: &Message<'_>,
+        method: &str,
+        id: &Bytes,
+    ) -> Result<Handled, RpcError> {
+        let params = message.params()?;
+        let revision = params.revision(method, post.headers)?;
+        self.executor.check_open()?;
+        if method != "tools/call" {
+            let result = self.describe(method, &params, revision);
+            return Ok(Handled::Answered(Answer { id: id.clone(), result }));
+        }
+        let name = params.name.as_deref();
+        let name = name.ok_or_else(|| RpcError::invalid_params("params.name must name a tool."))?;
+        let arguments = params.arguments.unwrap_or_else(|| no_arguments());
+        let call = ToolCall { caller: post.caller, revision, id, name, arguments };
+        let record =
+            Record::start(&self.telemetry, post.caller, "mcp", post.headers, params.trace_parent());
+        let can_stream = || !post.is_batch && names(post.headers, ACCEPT, "text/event-stream");
+        Ok(match params.progress_token().filter(|_| can_stream()) {
+            Some(token) => Handled::Running(self.watch(call, record, token)),
+            None => {
+                Handled::Answered(Answer { result: self.call(call, record).await, id: id.clone() })
+            }
+        })
+    }
+
+    /// Every method but `tools/call`.
+    fn describe(
+        &self,
+        method: &str,
+        params: &Params<'_>,
+        revision: Revision,
+    ) -> Result<Wire, RpcError> {
+        let listed = |start: &'static str, items: Bytes| {
+            if params.cursor.is_some() {
+                return Err(RpcError::invalid_params("Unknown cursor: every list is one page."));
+            }
+            let end = if revision.has_handshake() { "}" } else { CACHEABLE };
+            Ok(Wire::new().text(start).text(items).text(end))
+        };
+        match (method, revision.has_handshake()) {
+            ("tools/list", _) => listed(r#"{"tools":"#, self.tools.json(&self.executor)),
+            ("ping", true) => Ok(Wire::new().text("{}")),
+            ("initialize", true) => Ok(Wire::new().value(&json!({
+                "protocolVersion": revision,
+                "capabilities": {"tools": {}},
+                "serverInfo": self.server_info(),
+            }))),
+            ("server/discover", false) => Ok(Wire::new()
+                .text(r#"{"capabilities":{"tools":{},"prompts":{},"resources":{}},"supportedVersions":"#)
+                .value(&Revision::ALL)
+                .text(r#","_meta":{"io.modelcontextprotocol/serverInfo":"#)
+                .value(&self.server_info())
+                .text("}")
+                .text(CACHEABLE)),
+            // With no handshake to tell them better, clients ask for these too.
+            ("prompts/list", false) => listed(r#"{"prompts":"#, "[]".into()),
+            ("resources/list", false) => listed(r#"{"resources":"#, "[]".into()),
+            ("resources/templates/list", false) => listed(r#"{"resourceTemplates":"#, "[]".into()),
+            _ => Err(RpcError::unknown_method(method, revision)),
+        }
+    }
+
+    fn server_info(&self) -> Value {
+        let config = self.executor.config();
+        json!({"name": config.product, "version": config.version})
+    }
+}
+
+fn unidentified(error: RpcError) -> Answer {
+    Answer { id: NO_ID, result: Err(error) }
+}
+
+fn no_arguments<'a>() -> &'a RawValue {
+    serde_json::from_str("{}").expect("this is JSON")
+}
+
+/// Whether a header names a media type.
+fn names(headers: &HeaderMap, header: HeaderName, media_type: &str) -> bool {
+    let values = headers.get_all(header).into_iter().filter_map(|value| value.to_str().ok());
+    let mut essences =
+        values.flat_map(|text| text.split(',')).filter_map(|item| item.split(';').next());
+    essences.any(|essence| essence.trim_ascii().eq_ignore_ascii_case(media_type))
+}

@@ -1,0 +1,162 @@
+//! What a successful call gave, in a shape that every surface can show.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use countersign_upstream::Reply;
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
+
+/// Media types that are files even when their bytes happen to be valid text.
+const FILE_TYPES: [&str; 7] = [
+    "image/",
+    "audio/",
+    "video/",
+    "font/",
+    "application/octet-stream",
+    "application/pdf",
+    "application/zip",
+];
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Empty {
+        status: u16,
+    },
+    Json(JsonText),
+    Text(Utf8),
+    Binary {
+        media_type: String,
+        bytes: Bytes,
+    },
+    /// An upstream MCP tool's own result.
+    Mcp {
+        content: JsonText,
+        structured: Option<JsonText>,
+    },
+}
+
+/// Bytes that are known to be text. They share the buffer, and the budget, of their reply.
+#[derive(Clone, Debug)]
+pub struct Utf8(Bytes);
+
+/// Text that is known to be one JSON value, so that it can be put inside another unparsed.
+#[derive(Clone, Debug)]
+pub struct JsonText(Utf8);
+
+impl Utf8 {
+    pub fn as_str(&self) -> &str {
+        simdutf8::basic::from_utf8(&self.0).expect("checked when it was made")
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        self.0
+    }
+}
+
+impl From<String> for Utf8 {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl JsonText {
+    /// `part` must borrow from `whole`.
+    pub(crate) fn within(whole: &Bytes, part: &RawValue) -> Self {
+        Self(Utf8(whole.slice_ref(part.get().as_bytes())))
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        self.0.into_bytes()
+    }
+
+    fn raw(&self) -> &RawValue {
+        serde_json::from_str(self.as_str()).expect("checked when it was made")
+    }
+}
+
+impl Outcome {
+    pub fn json(value: &impl Serialize) -> Self {
+        let json = serde_json::to_string(value).expect("a result's maps have string keys");
+        Self::Json(JsonText(json.into()))
+    }
+
+    pub(crate) fn of_http(reply: Reply) -> Self {
+        let media_type = reply.content_type.as_ref().and_then(|value| value.to_str().ok());
+        let essence = media_type.and_then(|text| text.split(';').next()).unwrap_or_default().trim();
+        Self::of_bytes(&essence.to_ascii_lowercase(), reply.body, reply.status.as_u16())
+    }
+
+    pub(crate) fn of_bytes(media_type: &str, bytes: Bytes, status: u16) -> Self {
+        if bytes.is_empty() {
+            return Self::Empty { status };
+        }
+        let is_file = FILE_TYPES.iter().any(|prefix| media_type.starts_with(prefix));
+        let Some(text) = simdutf8::basic::from_utf8(&bytes).ok().filter(|_| !is_file) else {
+            let known = Some(media_type).filter(|text| !text.is_empty());
+            let media_type = known.unwrap_or("application/octet-stream").to_owned();
+            return Self::Binary { media_type, bytes };
+        };
+        let json = text.trim_start_matches('\u{feff}');
+        // Many backends mislabel JSON, but a plain text of `42` is not a number.
+        let may_be_json = media_type.contains("json") || json.trim_start().starts_with(['{', '[']);
+        if may_be_json && serde_json::from_str::<IgnoredAny>(json).is_ok() {
+            return Self::Json(JsonText(Utf8(bytes.slice_ref(json.as_bytes()))));
+        }
+        Self::Text(Utf8(bytes))
+    }
+
+    /// The outcome as one JSON value.
+    pub fn to_json(&self) -> Box<RawValue> {
+        #[derive(Serialize)]
+        struct Content<'a> {
+            content: &'a RawValue,
+        }
+        let json = match self {
+            Self::Empty { .. } => to_raw_value(&()),
+            Self::Json(json) | Self::Mcp { structured: Some(json), .. } => {
+                Ok(json.raw().to_owned())
+            }
+            Self::Text(text) => to_raw_value(text.as_str()),
+            Self::Binary { media_type, bytes } => to_raw_value(
+                &json!({"media_type": media_type, "base64": BASE64_STANDARD.encode(bytes)}),
+            ),
+            Self::Mcp { content, .. } => to_raw_value(&Content { content: content.raw() }),
+        };
+        json.expect("an outcome serialises")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(media_type: &str, body: &'static [u8]) -> String {
+        Outcome::of_bytes(media_type, Bytes::from_static(body), 200).to_json().to_string()
+    }
+
+    #[test]
+    fn json_is_kept_as_it_came_whatever_its_label() {
+        assert_eq!(shown("application/json", b"\xef\xbb\xbf[0.10]"), "[0.10]");
+        assert_eq!(shown("text/html", br#"{"a": 1}"#), r#"{"a": 1}"#);
+    }
+
+    #[test]
+    fn what_only_claims_to_be_json_is_text() {
+        assert_eq!(shown("application/json", br#"{},"isError":1"#), r#""{},\"isError\":1""#);
+        assert_eq!(shown("text/plain", b"42"), r#""42""#);
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_are_a_file() {
+        assert_eq!(
+            shown("", b"\xff"),
+            r#"{"base64":"/w==","media_type":"application/octet-stream"}"#
+        );
+    }
+}

@@ -1,0 +1,56 @@
+//! Connections, from accepting them to draining them.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::Response;
+use http::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+/// Longer than the idle timeouts of common proxies and clients, so that they hang up first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_CONNECTIONS: usize = 4096;
+const MAX_BUFFER_BYTES: usize = 64 << 10;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Serves each connection on a task of its own, until this future is dropped.
+pub(super) async fn accept<Answer>(
+    listener: TcpListener,
+    connections: &GracefulShutdown,
+    handle: impl Fn(Request<Incoming>) -> Answer + Clone + Send + 'static,
+) -> Infallible
+where
+    Answer: Future<Output = Result<Response, Infallible>> + Send + 'static,
+{
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    loop {
+        let place = Arc::clone(&room).acquire_owned().await;
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(ACCEPT_RETRY).await;
+                continue;
+            }
+        };
+        // It fails only on a socket that is already dead, which the first read will find.
+        let _ = stream.set_nodelay(true);
+        let connection = http.serve_connection(TokioIo::new(stream), service_fn(handle.clone()));
+        let connection = connections.watch(connection);
+        tokio::spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::debug!(%error, "a connection ended early");
+            }
+            drop(place);
+        });
+    }
+}

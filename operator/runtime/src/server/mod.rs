@@ -1,0 +1,147 @@
+//! Starting, serving and stopping.
+
+mod address;
+mod body;
+mod listen;
+mod routes;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+pub use address::BaseUrl;
+use countersign_contract::config::RuntimeConfig;
+use futures::future::{join, pending};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::routes::Routes;
+use crate::auth::Authenticator;
+use crate::executor::Executor;
+use crate::gateway::Gateway;
+use crate::telemetry::Telemetry;
+use crate::{auth, executor, gateway, telemetry};
+
+/// Time to send an answer, beyond what its backend may take.
+const DRAIN_MARGIN: Duration = Duration::from_secs(2);
+
+pub struct Options {
+    pub listener: std::net::TcpListener,
+    pub metrics_listener: Option<std::net::TcpListener>,
+    /// How long to go on serving after a signal, while load balancers catch up.
+    pub linger: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot start: {0}")]
+    Start(#[from] std::io::Error),
+    #[error("{0} is not a loopback address; listen on 127.0.0.1, or serve with authentication")]
+    Expose(std::net::SocketAddr),
+    #[error(transparent)]
+    Load(#[from] executor::Error),
+    #[error(transparent)]
+    Authenticate(#[from] auth::Error),
+    #[error(transparent)]
+    Trace(#[from] telemetry::Error),
+    #[error(transparent)]
+    OpenGateway(#[from] gateway::Error),
+}
+
+/// [`serve`] on one thread. A call is almost all waiting, and handing it between threads would
+/// cost more than the rest of it; capacity comes from replicas.
+pub fn run(config: RuntimeConfig, options: Options) -> Result<(), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(config, options));
+    runtime.shutdown_background();
+    served
+}
+
+/// Serves until SIGTERM or SIGINT, lingers, and drains. A second signal cuts both short.
+pub async fn serve(config: RuntimeConfig, options: Options) -> Result<(), Error> {
+    let address = options.listener.local_addr()?;
+    if config.auth.is_none() && !address.ip().is_loopback() {
+        return Err(Error::Expose(address));
+    }
+    let mut signals = Signals::listen()?;
+    let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+
+    let config = Arc::new(config);
+    let telemetry = Telemetry::start(&config)?;
+    let executor = Arc::new(Executor::new(config, Arc::clone(&telemetry))?);
+    let authenticator = Authenticator::new(&executor)?;
+    let gateway = Gateway::new(gateway::Context {
+        executor: Arc::clone(&executor),
+        oidc: authenticator.oidc().cloned(),
+        tasks: tasks.clone(),
+        stopping: stopping.clone(),
+    })?;
+    let routes = Routes::new(Arc::clone(&executor), authenticator, gateway, Arc::clone(&telemetry));
+
+    let connections = GracefulShutdown::new();
+    let main = asynchronous(options.listener)?;
+    let metrics = options.metrics_listener.map(asynchronous).transpose()?;
+    tokio::select! {
+        _ = accept(main, metrics, &routes, &connections) => {}
+        () = linger(&mut signals, &routes, options.linger) => {}
+    }
+
+    stopping.cancel();
+    tasks.close();
+    tokio::select! {
+        _ = join(connections.shutdown(), tasks.wait()) => {}
+        () = tokio::time::sleep(executor.limits().timeout + DRAIN_MARGIN) => {}
+        () = signals.next() => {}
+    }
+    // Spans are exported through this runtime, so it must keep turning meanwhile.
+    let _ = tokio::task::spawn_blocking(move || telemetry.flush()).await;
+    Ok(())
+}
+
+async fn accept(
+    main: TcpListener,
+    metrics: Option<TcpListener>,
+    routes: &Arc<Routes>,
+    connections: &GracefulShutdown,
+) {
+    let (for_main, for_metrics) = (Arc::clone(routes), Arc::clone(routes));
+    let main =
+        listen::accept(main, connections, move |request| Arc::clone(&for_main).main(request));
+    let metrics = async {
+        let Some(listener) = metrics else { return pending().await };
+        let handle = move |request| std::future::ready(Ok(for_metrics.metrics(&request)));
+        listen::accept(listener, connections, handle).await
+    };
+    join(main, metrics).await;
+}
+
+/// Clients that are told `Connection: close` reconnect to another replica before this one goes.
+async fn linger(signals: &mut Signals, routes: &Routes, time: Duration) {
+    signals.next().await;
+    routes.closing.store(true, Ordering::Relaxed);
+    let _ = tokio::time::timeout(time, signals.next()).await;
+}
+
+fn asynchronous(listener: std::net::TcpListener) -> std::io::Result<TcpListener> {
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Which path leads where, and what a request must pass on the way.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use bytes::Bytes;
+use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONNECTION, CONTENT_TYPE, HOST, WWW_AUTHENTICATE};
+use http::request::Parts;
+use http::{HeaderValue, Request, StatusCode};
+use hyper::body::Incoming;
+use tower_service::Service;
+
+use super::{BaseUrl, address, body};
+use crate::auth::{self, Authenticator, Caller};
+use crate::executor::Executor;
+use crate::gateway::Gateway;
+use crate::mcp::Endpoint;
+use crate::refusal::{Code, Refusal};
+use crate::telemetry::Telemetry;
+
+const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) struct Routes {
+    /// Asks every client to reconnect.
+    pub(super) closing: AtomicBool,
+    executor: Arc<Executor>,
+    authenticator: Authenticator,
+    telemetry: Arc<Telemetry>,
+    mcp: Arc<Endpoint>,
+    api: Router,
+    pages: Router,
+}
+
+impl Routes {
+    pub(super) fn new(
+        executor: Arc<Executor>,
+        authenticator: Authenticator,
+        gateway: Arc<Gateway>,
+        telemetry: Arc<Telemetry>,
+    ) -> Arc<Self> {
+        let not_found =
+            || async { Refusal::new(Code::NotFound, "Nothing is here. MCP is at /mcp.") };
+        Arc::new(Self {
+            closing: AtomicBool::new(false),
+            api: gateway
+                .api()
+                .fallback(not_found)
+                .layer(axum::extract::DefaultBodyLimit::disable()),
+            pages: gateway.pages().fallback(not_found),
+            mcp: Endpoint::new(Arc::clone(&executor), gateway, Arc::clone(&telemetry)),
+            executor,
+            authenticator,
+            telemetry,
+        })
+    }
+
+    pub(super) async fn main(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response, Infallible> {
+        let host = request.headers().get(HOST).cloned();
+        let mut response = self.route(request).await.unwrap_or_else(|refusal| {
+            self.telemetry.turned_away(&refusal);
+            refusal.into_response()
+        });
+        if response.status().is_client_error() {
+            self.point_to_sign_in(&mut response, host.as_ref());
+        }
+        if self.closing.load(Ordering::Relaxed) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(response)
+    }
+
+    pub(super) fn metrics(&self, request: &Request<Incoming>) -> Response {
+        match request.uri().path() {
+            "/metrics" => {
+                ([(CONTENT_TYPE, OPEN_METRICS)], self.telemetry.metrics_page()).into_response()
+            }
+            _ => StatusCode::NOT_FOUND.into_response(),
+        }
+    }
+
+    async fn route(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+        let (mut head, body) = request.into_parts();
+        if matches!(self.authenticator, Authenticator::Open(_)) {
+            address::check_loopback_host(&head.headers)?;
+        }
+        match head.uri.path() {
+            "/mcp" | "/mcp/" => {
+                let (caller, body) = self.admit(&head, body).await?;
+                Ok(self.mcp.answer(&caller, &head, &body).await)
+            }
+            "/healthz" | "/readyz" => Ok("ok\n".into_response()),
+            path if path.starts_with("/v1/") => {
+                let (caller, body) = self.admit(&head, body).await?;
+                self.executor.check_open()?;
+                head.extensions.insert(caller);
+                Ok(self.hand_to(&self.api, head, body.into()).await)
+            }
+            path => match self.authenticator.oidc().filter(|_| path.starts_with(RESOURCE_METADATA))
+            {
+                Some(oidc) => {
+                    let BaseUrl(base) = self.base_url(head.headers.get(HOST));
+                    let metadata = Json(auth::resource_metadata(&self.executor, oidc, &base));
+                    Ok(([(ACCESS_CONTROL_ALLOW_ORIGIN, "*")], metadata).into_response())
+                }
+                None => Ok(self.hand_to(&self.pages, head, Body::new(body)).await),
+            },
+        }
+    }
+
+    /// Strangers are turned away first, so that they use up neither the rate nor memory.
+    async fn admit(&self, head: &Parts, body: Incoming) -> Result<(Caller, Bytes), Refusal> {
+        address::check_origin(&head.headers, self.public_url())?;
+        let caller = self.authenticator.authenticate(&head.headers).await?;
+        self.executor.limits().pace()?;
+        Ok((caller, body::read(body, self.executor.limits()).await?))
+    }
+
+    async fn hand_to(&self, router: &Router, mut head: Parts, body: Body) -> Response {
+        head.extensions.insert(self.base_url(head.headers.get(HOST)));
+        let Ok(response) = Box::pin(router.clone().call(Request::from_parts(head, body))).await;
+        response
+    }
+
+    /// Adds to a challenge the address of the metadata that says how to meet it.
+    fn point_to_sign_in(&self, response: &mut Response, host: Option<&HeaderValue>) {
+        let challenge = response.headers_mut().get_mut(WWW_AUTHENTICATE);
+        let (Some(challenge), Some(_)) = (challenge, self.authenticator.oidc()) else { return };
+        let BaseUrl(base) = self.base_url(host);
+        let pointer = format!(r#"Bearer resource_metadata="{base}{RESOURCE_METADATA}/mcp""#);
+        let whole = match challenge.as_bytes().strip_prefix(b"Bearer ") {
+            Some(more) => [pointer.as_bytes(), b", ", more].concat(),
+            None => pointer.into_bytes(),
+        };
+        if let Ok(whole) = whole.try_into() {
+            *challenge = whole;
+        }
+    }
+
+    fn base_url(&self, host: Option<&HeaderValue>) -> BaseUrl {
+        BaseUrl::new(self.public_url(), host)
+    }
+
+    fn public_url(&self) -> Option<&str> {
+        self.executor.config().serving.public_url.as_deref()
+    }
+}

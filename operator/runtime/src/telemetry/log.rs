@@ -1,0 +1,95 @@
+//! The call log. A thread of its own writes it in batches, so a slow reader never stalls a call.
+
+use std::io::Write;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::lock;
+
+/// How long lines gather before they are written.
+const GATHER: Duration = Duration::from_millis(20);
+const MAX_PENDING_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Log {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    pending: Vec<u8>,
+    /// Whether the thread has lines to write, so that it needs no waking.
+    busy: bool,
+}
+
+impl Log {
+    pub(super) fn start(mut output: impl Write + Send + 'static) -> Arc<Self> {
+        let log = Arc::new(Self::default());
+        let shared = Arc::clone(&log);
+        std::thread::spawn(move || {
+            let mut batch = Vec::new();
+            loop {
+                shared.next_batch(&mut batch);
+                // There is nowhere left to report that the log cannot be written.
+                let _ = output.write_all(&batch).and_then(|()| output.flush());
+                batch.clear();
+            }
+        });
+        log
+    }
+
+    /// Returns false if the line was dropped because nothing is reading the log.
+    pub(super) fn write(&self, line: &impl Serialize) -> bool {
+        let mut state = lock(&self.state);
+        if state.pending.len() > MAX_PENDING_BYTES {
+            return false;
+        }
+        serde_json::to_writer(&mut state.pending, line).expect("a log line serialises");
+        state.pending.push(b'\n');
+        if !std::mem::replace(&mut state.busy, true) {
+            self.changed.notify_all();
+        }
+        true
+    }
+
+    pub(super) fn flush(&self, patience: Duration) {
+        drop(self.changed.wait_timeout_while(lock(&self.state), patience, |state| state.busy));
+    }
+
+    fn next_batch(&self, batch: &mut Vec<u8>) {
+        let mut state = lock(&self.state);
+        if state.pending.is_empty() {
+            state.busy = false;
+            self.changed.notify_all();
+        }
+        drop(self.changed.wait_while(state, |state| !state.busy));
+        std::thread::sleep(GATHER);
+        std::mem::swap(&mut lock(&self.state).pending, batch);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_is_written_in_order_by_the_time_of_a_flush() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let log = Log::start(file.reopen().unwrap());
+        assert!((0..1000).all(|number| log.write(&number)));
+        log.flush(Duration::from_secs(60));
+        let expected: String = (0..1000).map(|number| format!("{number}\n")).collect();
+        assert_eq!(std::fs::read_to_string(file.path()).unwrap(), expected);
+    }
+
+    #[test]
+    fn with_no_reader_lines_are_dropped_rather_than_kept() {
+        let (_unread, pipe) = std::io::pipe().unwrap();
+        let log = Log::start(pipe);
+        let line = "x".repeat(1 << 16);
+        assert!(!(0..1000).all(|_| log.write(&line)));
+    }
+}

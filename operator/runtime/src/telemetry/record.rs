@@ -1,0 +1,146 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use countersign_contract::Risk;
+use countersign_upstream::Progress;
+use http::{HeaderMap, HeaderValue};
+use serde::{Serialize, Serializer};
+
+use super::Telemetry;
+use super::metrics::CallLabels;
+use super::trace::{Parent, Trace};
+use crate::auth::Caller;
+use crate::executor::Tool;
+use crate::refusal::Refusal;
+use crate::server::BaseUrl;
+
+/// One call. Dropping it writes the log line, the metrics and the span, so a call whose client
+/// hung up is recorded too.
+pub struct Record {
+    /// Replaces the configured time that the backend may take.
+    pub timeout: Option<Duration>,
+    /// Hears how far the backend has got.
+    pub(crate) progress: Option<Box<dyn Fn(Progress) + Send + Sync>>,
+    telemetry: Arc<Telemetry>,
+    started: Instant,
+    caller: Caller,
+    surface: &'static str,
+    host: Option<HeaderValue>,
+    trace: Trace,
+    tool: Option<(Arc<str>, Risk)>,
+    outcome: &'static str,
+    status: Option<u16>,
+    notes: Vec<(&'static str, String)>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: jiff::Timestamp,
+    event: &'static str,
+    installation: &'a str,
+    version: &'a str,
+    surface: &'static str,
+    caller: &'a str,
+    tool: Option<&'a str>,
+    risk: Option<Risk>,
+    outcome: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<u16>,
+    duration_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<&'a str>,
+    #[serde(flatten, serialize_with = "as_map")]
+    notes: &'a [(&'static str, String)],
+}
+
+fn as_map<S: Serializer>(notes: &[(&str, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(notes.iter().map(|(name, value)| (name, value)))
+}
+
+impl Record {
+    pub(crate) fn start(
+        telemetry: &Arc<Telemetry>,
+        caller: &Caller,
+        surface: &'static str,
+        headers: &HeaderMap,
+        parent: Option<Parent>,
+    ) -> Self {
+        telemetry.metrics.calls_in_flight.inc();
+        Self {
+            timeout: None,
+            progress: None,
+            telemetry: Arc::clone(telemetry),
+            started: Instant::now(),
+            caller: caller.clone(),
+            surface,
+            host: headers.get(http::header::HOST).cloned(),
+            trace: Trace::start(telemetry.tracer.as_ref(), parent.or_else(|| Parent::of(headers))),
+            tool: None,
+            outcome: "cancelled",
+            status: None,
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn base_url(&self) -> String {
+        BaseUrl::new(self.telemetry.config.serving.public_url.as_deref(), self.host.as_ref()).0
+    }
+
+    pub fn tool(&mut self, tool: &Tool) {
+        self.tool = Some((tool.label(), tool.risk));
+    }
+
+    /// Adds a field to the log line. Never give it an argument or a secret.
+    pub fn note(&mut self, name: &'static str, value: &str) {
+        self.notes.retain(|(earlier, _)| *earlier != name);
+        self.notes.push((name, value.to_owned()));
+    }
+
+    pub fn succeeded(&mut self) {
+        self.outcome = "ok";
+    }
+
+    /// Only the code is kept: a message can quote a backend, which can quote an argument.
+    pub fn refused(&mut self, refusal: &Refusal) {
+        self.outcome = refusal.code.as_str();
+    }
+
+    pub(crate) fn backend_answered(&mut self, status: u16) {
+        self.status = Some(status);
+    }
+
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.trace
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let Telemetry { config, log, metrics, .. } = &*self.telemetry;
+        let elapsed = self.started.elapsed();
+        let (tool, risk) = self.tool.take().unzip();
+        let line = Line {
+            time: jiff::Timestamp::now(),
+            event: "call",
+            installation: &config.installation,
+            version: &config.version,
+            surface: self.surface,
+            caller: self.caller.id(),
+            tool: tool.as_deref(),
+            risk,
+            outcome: self.outcome,
+            status: self.status,
+            duration_ms: elapsed.as_micros() as f64 / 1e3,
+            trace_id: self.trace.id(),
+            notes: &self.notes,
+        };
+        if !log.write(&line) {
+            metrics.dropped_log_lines.inc();
+        }
+        self.trace.end(tool.as_deref(), self.outcome);
+        metrics.calls_in_flight.dec();
+        metrics.call_seconds.observe(elapsed.as_secs_f64());
+        let labels = CallLabels { tool: tool.unwrap_or_default(), outcome: self.outcome };
+        metrics.calls.get_or_create(&labels).inc();
+    }
+}
