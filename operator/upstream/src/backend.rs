@@ -167,8 +167,12 @@ impl Backend {
         }
     }
 
-    pub(crate) async fn send(&self, request: &Request, call: &Call<'_>) -> Result<Reply, Error> {
-        self.run(&Prepared::Http(request.clone()), call).await
+    pub(crate) async fn send(&self, request: Request, call: &Call<'_>) -> Result<Reply, Error> {
+        if request.origin == self.0.endpoint.origin {
+            self.run(&Prepared::Http(request), call).await
+        } else {
+            self.0.abroad.send(&request, call).await
+        }
     }
 
     fn prepare<'a>(&self, binding: &'a Binding, arguments: &'a str) -> Result<Prepared<'a>, Error> {

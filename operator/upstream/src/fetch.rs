@@ -7,7 +7,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderValue, StatusCode};
 
 use crate::call::Sent;
-use crate::credentials::client_authorization;
+use crate::credentials::{client_authorization, token_header};
 use crate::transport::{Request, Route, parse_url};
 use crate::{Backend, Call, Client, Error, Reply, json};
 
@@ -15,14 +15,14 @@ pub(crate) const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
 const PLAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const PLAIN_REPLY_LIMIT: usize = 1 << 20;
 
-/// Downloads a description. With a `backend`, its TLS settings apply, and its credential, if it
-/// has a Secret, goes to the origin of `url` and to no other.
+/// Downloads a description. With a `backend`, its CA is trusted, and its credential and client
+/// certificate, if it has a Secret, are shown to its own origin and to no other.
 pub async fn fetch(url: &str, backend: Option<&Backend>, max_bytes: usize) -> Result<Bytes, Error> {
     let request =
         Request::get(&parse_url(url)?)?.with(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     let call = Call::reading(max_bytes, DISCOVERY_TIMEOUT);
     let reply = match backend {
-        Some(backend) => backend.send(&request, &call).await?,
+        Some(backend) => backend.send(request, &call).await?,
         None => Client::new().send(&request, &call).await?,
     };
     whole_body(reply)
@@ -32,8 +32,13 @@ pub async fn fetch(url: &str, backend: Option<&Backend>, max_bytes: usize) -> Re
 impl Client {
     /// The body of a `200` answer.
     pub async fn get(&self, url: &str) -> Result<Bytes, Error> {
+        self.download(&Request::get(&parse_url(url)?)?).await
+    }
+
+    /// Like `get`, with a bearer token that no redirect takes to another origin.
+    pub async fn get_as(&self, url: &str, token: &str) -> Result<Bytes, Error> {
         let request = Request::get(&parse_url(url)?)?;
-        whole_body(self.send(&request, &Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT)).await?)
+        self.download(&request.with(AUTHORIZATION, token_header("Bearer ", token)?)).await
     }
 
     /// The answer, whatever its status.
@@ -65,12 +70,16 @@ impl Client {
         self.send_once(&request).await
     }
 
+    async fn download(&self, request: &Request) -> Result<Bytes, Error> {
+        whole_body(self.send(request, &Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT)).await?)
+    }
+
     async fn send_once(&self, request: &Request) -> Result<Reply, Error> {
         let call = Call { mutates: true, ..Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT) };
         self.send(request, &call).await
     }
 
-    async fn send(&self, request: &Request, call: &Call<'_>) -> Result<Reply, Error> {
+    pub(crate) async fn send(&self, request: &Request, call: &Call<'_>) -> Result<Reply, Error> {
         let sent = Sent::default();
         let route = Route::anonymous(self);
         call.bound(&sent, async { route.send(request, call, &sent).await?.read(call).await }).await

@@ -54,6 +54,12 @@ impl Secret {
         self.keys().get(key)
     }
 
+    /// Like `get`, but a single file is never taken for a pair.
+    pub fn whole(&self, key: &str) -> Option<Bytes> {
+        let keys = self.keys();
+        keys.get(if matches!(*keys, Keys::Only(_)) { "" } else { key })
+    }
+
     /// The same allocation for as long as the content stays the same.
     pub(crate) fn keys(&self) -> Arc<Keys> {
         let (path, last) = match &*self.0 {
@@ -138,6 +144,7 @@ mod tests {
         assert_eq!(secret.get("token").unwrap(), "ann:pass:word");
         assert_eq!(secret.get("username").unwrap(), "ann");
         assert_eq!(secret.get("password").unwrap(), "pass:word");
+        assert_eq!(secret.whole("password").unwrap(), "ann:pass:word");
     }
 
     #[test]

@@ -119,9 +119,9 @@ impl Reader<'_> {
     fn own(&mut self, auth: &BackendAuth) -> Result<Own, Error> {
         let prefix = auth.prefix.as_deref();
         Ok(Own::Fixed(match auth.kind {
-            AuthKind::Bearer => self.token_header(AUTHORIZATION, prefix.unwrap_or("Bearer "))?,
+            AuthKind::Bearer => self.header(AUTHORIZATION, prefix.unwrap_or("Bearer "))?,
             AuthKind::Header => {
-                self.token_header(header_name(name_of(auth)?)?, prefix.unwrap_or_default())?
+                self.header(header_name(name_of(auth)?)?, prefix.unwrap_or_default())?
             }
             AuthKind::Query => {
                 let (name, token) = (name_of(auth)?, self.secret("token")?);
@@ -135,10 +135,8 @@ impl Reader<'_> {
         }))
     }
 
-    fn token_header(&mut self, name: HeaderName, prefix: &str) -> Result<Credential, Error> {
-        let value = sensitive(prefix, self.secret("token")?.as_bytes());
-        let unusable = ErrorKind::Credential { key: "token", problem: "holds a line break" };
-        Ok(Credential::Header(name, value.ok_or(unusable)?))
+    fn header(&mut self, name: HeaderName, prefix: &str) -> Result<Credential, Error> {
+        Ok(Credential::Header(name, token_header(prefix, &self.secret("token")?)?))
     }
 
     fn basic(&mut self) -> Result<HeaderValue, Error> {
@@ -207,6 +205,11 @@ fn claim_value(subject: Subject<'_>, claim: &str) -> Result<HeaderValue, Error> 
 fn basic(username: &[u8], password: &[u8]) -> HeaderValue {
     let pair = BASE64_STANDARD.encode([username, b":", password].concat());
     sensitive("Basic ", pair.as_bytes()).expect("base64 fits in a header")
+}
+
+pub(crate) fn token_header(prefix: &str, token: &str) -> Result<HeaderValue, ErrorKind> {
+    let unusable = ErrorKind::Credential { key: "token", problem: "holds a line break" };
+    sensitive(prefix, token.as_bytes()).ok_or(unusable)
 }
 
 fn sensitive(prefix: &str, secret: &[u8]) -> Option<HeaderValue> {

@@ -168,6 +168,17 @@ async fn an_error_page_that_echoes_the_request_shows_no_address_or_credential() 
 }
 
 #[tokio::test]
+async fn only_a_description_on_the_backends_own_origin_is_fetched_with_the_credential() {
+    let own = Server::start(|_| answer(200, &[], "{}")).await;
+    let other = Server::start(|_| answer(200, &[], "{}")).await;
+    let backend = own.backend(json!({"auth": {"type": "bearer"}}));
+    for (server, shown) in [(own, true), (other, false)] {
+        fetch(&server.url, Some(&backend), 100).await.unwrap();
+        assert_eq!(server.received()[0].head.contains(TOKEN), shown);
+    }
+}
+
+#[tokio::test]
 async fn a_description_that_is_cut_short_partial_or_missing_is_not_fetched() {
     let server = Server::start(|request| match request.line() {
         "GET /whole" => answer(200, &[], "{}"),
