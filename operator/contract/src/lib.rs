@@ -21,7 +21,7 @@ mod words;
 
 pub use binding::Binding;
 pub use catalog::Catalog;
-pub use curation::{ArgumentRule, Curation, CurationError, ResponseRule};
+pub use curation::{ArgumentRule, Curation, CurationError, Fields, ResponseRule, graph};
 pub use digest::Digest;
 pub use duration::Duration;
 pub use operation::{Operation, Risk, RiskCounts};

@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub risk: Risk,
     pub requires_user_identity: bool,
     pub root: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_tier: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub scopes: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,13 +1,18 @@
 //! What a Capability changes about its operation.
 
+mod arguments;
+mod fields;
+pub mod graph;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::fields::Fields;
 use crate::schema::any_json;
-use crate::{Catalog, Cost, Operation, RESERVED_TOOL_NAMES, Risk, Snapshot};
+use crate::{Binding, Catalog, Cost, Operation, RESERVED_TOOL_NAMES, Risk, Snapshot};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +42,8 @@ pub struct Curation {
     /// Makes a call return a run id at once.
     #[serde(rename = "async", default, skip_serializing_if = "Option::is_none")]
     pub is_async: Option<bool>,
-    /// A template for the page where a person can see the result.
+    /// A template for the page where a person can see the result, such as
+    /// `https://shop.example/orders/{result.id}`. `{params.NAME}` takes an argument.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub web_url: Option<String>,
     /// Raises the risk. It cannot lower it.
@@ -49,6 +55,9 @@ pub struct Curation {
     /// Makes it a root action where the rules do not. `false` changes nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<bool>,
+    /// The tier of `auth.oidc.tiers` whose members approve it as a root action. Defaults to `owner`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_tier: Option<String>,
 }
 
 /// Exactly one of `value`, `from` and `hidden`.
@@ -81,6 +90,32 @@ pub enum CurationError {
     Unsupported(String),
     #[error("the tool name {0:?} is reserved for the catalog gateway; set another in toolName")]
     ReservedName(String),
+    #[error("the operation has no argument {name:?}; in arguments, name one of: {known}")]
+    UnknownArgument { name: String, known: String },
+    #[error("give argument {0:?} exactly one of value, from and hidden")]
+    AmbiguousRule(String),
+    #[error("argument {0:?} is required, so it cannot be hidden; pin it with value or from")]
+    HiddenRequired(String),
+    #[error(
+        "argument {0:?} is part of a rule across several arguments, which a pin would escape; \
+         hide it or leave it to the agent"
+    )]
+    EntangledArgument(String),
+    #[error("the value of argument {name:?} does not fit its schema: {problem}; correct the value")]
+    InvalidValue { name: String, problem: String },
+    #[error("{0:?} in response.fields is not a dotted path; write it like user.login")]
+    MalformedField(String),
+    #[error("the reply has no field {path:?}; correct response.fields (fields there: {known})")]
+    UnknownField { path: String, known: String },
+}
+
+/// Names for a message, as many as a condition has room for.
+fn listed<'n>(names: impl Iterator<Item = &'n String>) -> String {
+    const SHOWN: usize = 40;
+    let names: BTreeSet<_> = names.map(String::as_str).collect();
+    let more = (names.len() > SHOWN).then_some("…");
+    let none = names.is_empty().then_some("none");
+    names.into_iter().take(SHOWN).chain(more).chain(none).collect::<Vec<_>>().join(", ")
 }
 
 impl Catalog {
@@ -99,24 +134,50 @@ impl Catalog {
             return Err(CurationError::ReservedName(name));
         }
         let pack = curation.pack.as_deref().or(operation.tag.as_deref()).unwrap_or(source);
-        Ok(Snapshot {
+        let (input_schema, pins) = arguments::apply(&operation.input_schema, &curation.arguments)?;
+        let mut snapshot = Snapshot {
             name,
             source: source.to_owned(),
             description: curation.description.as_ref().unwrap_or(&operation.description).clone(),
             pack: pack.to_owned(),
-            input_schema: operation.input_schema.clone(),
+            input_schema,
             output_schema: operation.output_schema.clone(),
             risk: operation.risk.max(curation.risk.unwrap_or(Risk::Read)),
             requires_user_identity: operation.requires_user_identity
                 || curation.requires_user_identity == Some(true),
             root: operation.root || curation.root == Some(true),
+            root_tier: curation.root_tier.clone(),
             scopes: curation.scopes.iter().cloned().collect(),
             cost: curation.cost,
             is_async: curation.is_async == Some(true),
             web_url: curation.web_url.clone(),
-            pins: BTreeMap::new(),
+            pins,
             response_fields: BTreeSet::new(),
             binding,
-        })
+        };
+        if let Some(response) = curation.response.as_ref().filter(|rule| !rule.fields.is_empty()) {
+            self.trim(&mut snapshot, &operation.key, &Fields::parse(&response.fields)?)?;
+        }
+        Ok(snapshot)
+    }
+
+    /// A GraphQL backend is asked for just those fields. Any other reply is trimmed on arrival.
+    fn trim(
+        &self,
+        snapshot: &mut Snapshot,
+        key: &str,
+        fields: &Fields,
+    ) -> Result<(), CurationError> {
+        snapshot.response_fields = fields.paths().into_iter().collect();
+        let result = self.graph().and_then(|graph| Some((graph, graph.results.get(key)?)));
+        if let (Binding::Graphql(binding), Some((graph, result))) = (&mut snapshot.binding, result)
+        {
+            let selection = graph.select(result, fields)?;
+            binding.selection = selection.text;
+            snapshot.output_schema = Some(selection.schema);
+        } else if let Some(schema) = &mut snapshot.output_schema {
+            *schema = fields.trim(schema)?;
+        }
+        Ok(())
     }
 }

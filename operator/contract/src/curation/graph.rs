@@ -1,0 +1,138 @@
+//! The output types of a GraphQL source, from which any selection set can be written.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{CurationError, Fields};
+use crate::Schema;
+
+pub const TYPE_NAME: &str = "__typename";
+
+/// A type is written as GraphQL writes it: `[Issue!]!`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Graph {
+    /// The type of each operation, by key.
+    pub results: BTreeMap<String, String>,
+    /// The schema of each scalar and enum.
+    pub leaves: BTreeMap<String, Value>,
+    pub composites: BTreeMap<String, Composite>,
+}
+
+/// An object, an interface or a union.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Composite {
+    /// The type of each field that needs no argument.
+    pub fields: BTreeMap<String, String>,
+    /// The objects that an interface or a union can be, sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<String>,
+}
+
+/// A selection set, with its braces, and the schema of what it yields.
+pub struct Selection {
+    pub text: String,
+    pub schema: Schema,
+}
+
+/// `Issue`, of `[Issue!]!`.
+pub fn named_type(written: &str) -> &str {
+    written.trim_matches(['[', ']', '!'])
+}
+
+impl Graph {
+    /// Selects fields of a type. Of an object named with no fields of its own, it takes the scalars.
+    pub fn select(&self, written: &str, fields: &Fields) -> Result<Selection, CurationError> {
+        let (text, schema) = self.selection(written, fields, "")?;
+        Ok(Selection { text, schema: Schema::new(schema) })
+    }
+
+    /// The type of a field and, where only some members have it, which. One selection set cannot
+    /// hold a field on which the members disagree.
+    pub fn field<'g>(&'g self, of: &'g Composite, name: &str) -> Option<(&'g str, Vec<&'g str>)> {
+        if let Some(written) = of.fields.get(name) {
+            return Some((written, Vec::new()));
+        }
+        let in_member = |member: &'g String| {
+            Some((member.as_str(), self.composites.get(member)?.fields.get(name)?.as_str()))
+        };
+        let (owners, types): (Vec<_>, Vec<_>) = of.members.iter().filter_map(in_member).unzip();
+        let first = types.first().filter(|first| types.iter().all(|other| other == *first))?;
+        Some((first, owners))
+    }
+
+    fn selection(
+        &self,
+        written: &str,
+        fields: &Fields,
+        prefix: &str,
+    ) -> Result<(String, Value), CurationError> {
+        let name = named_type(written);
+        let (text, schema) = match (self.composites.get(name), fields.0.keys().next()) {
+            (Some(composite), Some(_)) => self.object(composite, fields, prefix)?,
+            (Some(composite), None) => self.object(composite, &self.scalars(composite), prefix)?,
+            (None, None) => (String::new(), self.leaves.get(name).cloned().unwrap_or(json!({}))),
+            (None, Some(field)) => return Err(unknown(prefix, field, &Composite::default())),
+        };
+        Ok((text, wrapped(written, schema)))
+    }
+
+    fn scalars(&self, of: &Composite) -> Fields {
+        let leaves =
+            of.fields.iter().filter(|(_, kind)| self.leaves.contains_key(named_type(kind)));
+        let names = leaves.map(|(name, _)| name.as_str()).chain([TYPE_NAME]);
+        Fields(names.map(|name| (name.to_owned(), Fields::default())).collect())
+    }
+
+    fn object(
+        &self,
+        composite: &Composite,
+        fields: &Fields,
+        prefix: &str,
+    ) -> Result<(String, Value), CurationError> {
+        let (mut direct, mut properties) = (Vec::new(), Map::new());
+        let mut fragments = BTreeMap::<&str, Vec<String>>::new();
+        for (name, inner) in &fields.0 {
+            let meta = (name == TYPE_NAME).then(|| ("String!", Vec::new()));
+            let found = meta.or_else(|| self.field(composite, name));
+            let (written, owners) = found.ok_or_else(|| unknown(prefix, name, composite))?;
+            let (below, schema) = self.selection(written, inner, &format!("{prefix}{name}."))?;
+            let text = format!("{name} {below}").trim_end().to_owned();
+            for owner in &owners {
+                fragments.entry(owner).or_default().push(text.clone());
+            }
+            direct.extend(owners.is_empty().then_some(text));
+            properties.insert(name.clone(), schema);
+        }
+        let fragments = fragments.into_iter();
+        direct.extend(fragments.map(|(on, all)| format!("... on {on} {{ {} }}", all.join(" "))));
+        Ok((
+            format!("{{ {} }}", direct.join(" ")),
+            json!({"type": "object", "properties": properties}),
+        ))
+    }
+}
+
+fn unknown(prefix: &str, name: &str, of: &Composite) -> CurationError {
+    let known = super::listed(of.fields.keys());
+    CurationError::UnknownField { path: format!("{prefix}{name}"), known }
+}
+
+/// Applies a type's lists and nullability to the schema of its named type.
+fn wrapped(written: &str, named: Value) -> Value {
+    let inner = written.strip_suffix('!').unwrap_or(written);
+    let mut schema = match inner.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
+        Some(item) => json!({"type": "array", "items": wrapped(item, named)}),
+        None => named,
+    };
+    if !written.ends_with('!') {
+        if let Some(kind) = schema.get_mut("type") {
+            *kind = json!([kind, "null"]);
+        }
+        if let Some(Value::Array(values)) = schema.get_mut("enum") {
+            values.push(Value::Null);
+        }
+    }
+    schema
+}
