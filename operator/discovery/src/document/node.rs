@@ -1,0 +1,143 @@
+//! A parsed document. It takes a fifth of the memory of a `serde_json::Value`, and its keys are
+//! sorted, so nothing that reads it can depend on their order.
+
+use serde_json::{Number, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Node {
+    Null,
+    Bool(bool),
+    Number(Number),
+    Text(Box<str>),
+    List(Box<[Node]>),
+    Map(Box<[Entry]>),
+}
+
+pub(crate) type Entry = (Box<str>, Node);
+
+impl Node {
+    /// Of a repeated key the last value counts, except that a repeated path keeps the operations
+    /// of both.
+    pub(crate) fn map(mut entries: Vec<Entry>) -> Self {
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|(key, later), (kept_key, kept)| {
+            if key != kept_key {
+                return false;
+            }
+            match (&*kept, &*later) {
+                (Self::Map(first), Self::Map(second)) if key.starts_with('/') => {
+                    *kept = Self::map([&first[..], &second[..]].concat());
+                }
+                _ => std::mem::swap(kept, later),
+            }
+            true
+        });
+        Self::Map(entries.into())
+    }
+
+    /// `1.0` and `1` are one number, which JSON and YAML writers spell as they please.
+    pub(crate) fn float(number: f64) -> Self {
+        const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        if number.fract() == 0.0 && number.abs() <= EXACT_INTEGERS {
+            return Self::Number((number as i64).into());
+        }
+        Number::from_f64(number).map_or(Self::Null, Self::Number)
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        let entries = self.entries();
+        let found = entries.binary_search_by(|entry| (*entry.0).cmp(key));
+        found.ok().map(|index| &entries[index].1)
+    }
+
+    /// Empty unless this is a map.
+    pub(crate) fn entries(&self) -> &[Entry] {
+        if let Self::Map(entries) = self { entries } else { &[] }
+    }
+
+    /// Empty unless this is a list.
+    pub(crate) fn items(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { &[] }
+    }
+
+    pub(crate) fn as_str(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// A scalar's text: YAML makes a number of an unquoted name or version.
+    pub(crate) fn spelling(&self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text.to_string()),
+            Self::Number(number) => Some(number.to_string()),
+            Self::Bool(flag) => Some(flag.to_string()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+
+    pub(crate) fn list(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
+    pub(crate) fn members(&self, key: &str) -> &[Entry] {
+        self.get(key).map_or(&[], Self::entries)
+    }
+
+    pub(crate) fn flag(&self, key: &str) -> Option<bool> {
+        match self.get(key)? {
+            Self::Bool(flag) => Some(*flag),
+            Self::Text(text) => text.to_ascii_lowercase().parse().ok(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is(&self, key: &str) -> bool {
+        self.flag(key) == Some(true)
+    }
+
+    /// Follows an RFC 6901 pointer.
+    pub(crate) fn at(&self, pointer: &str) -> Option<&Self> {
+        let mut steps = pointer.split('/');
+        steps.next().filter(|first| first.is_empty())?;
+        steps.try_fold(self, |node, step| match node {
+            Self::List(items) => items.get(step.parse::<usize>().ok()?),
+            _ if step.contains('~') => node.get(&step.replace("~1", "/").replace("~0", "~")),
+            _ => node.get(step),
+        })
+    }
+
+    pub(crate) fn of_value(value: Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(flag) => Self::Bool(flag),
+            Value::Number(number) if number.is_f64() => {
+                number.as_f64().map_or(Self::Null, Self::float)
+            }
+            Value::Number(number) => Self::Number(number),
+            Value::String(text) => Self::Text(text.into()),
+            Value::Array(items) => Self::List(items.into_iter().map(Self::of_value).collect()),
+            Value::Object(fields) => Self::map(
+                fields
+                    .into_iter()
+                    .map(|(key, value)| (key.into(), Self::of_value(value)))
+                    .collect(),
+            ),
+        }
+    }
+
+    pub(crate) fn to_value(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(flag) => Value::Bool(*flag),
+            Self::Number(number) => Value::Number(number.clone()),
+            Self::Text(text) => Value::String(text.to_string()),
+            Self::List(items) => items.iter().map(Self::to_value).collect(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, node)| (key.to_string(), node.to_value())).collect()
+            }
+        }
+    }
+}

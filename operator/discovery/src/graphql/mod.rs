@@ -1,0 +1,156 @@
+//! Each Query and Mutation field of a GraphQL schema.
+
+mod introspection;
+mod selection;
+mod types;
+
+use apollo_compiler::Schema;
+use apollo_compiler::ast::{FieldDefinition, OperationType};
+use apollo_compiler::parser::Parser;
+use apollo_compiler::validation::DiagnosticList;
+use countersign_contract::binding::GraphqlBinding;
+use countersign_contract::graph::Graph;
+use countersign_contract::{Binding, Risk};
+use serde_json::json;
+
+pub(crate) use self::introspection::{INTROSPECTION, sdl_of_introspection};
+use self::selection::Defaults;
+use crate::Error;
+use crate::document::{Document, Node};
+use crate::draft::{Call, Draft};
+use crate::error::Unsupported;
+use crate::limits::{Limit, MAX_NESTING, MAX_VALUES, check_operations};
+use crate::rating::{Hint, Subject};
+use crate::schema::{Dialect, Direction, Part, Shape, Shapes};
+
+const KEYWORDS: [&str; 9] =
+    ["directive", "enum", "extend", "input", "interface", "scalar", "schema", "type", "union"];
+
+/// Goes by the first line that is no comment. In YAML that would be a key and its colon.
+pub(crate) fn is_sdl(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim);
+    let line = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+    let (word, rest) =
+        line.split_at(line.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(line.len()));
+    let is_description =
+        line.starts_with("\"\"\"") || (line.starts_with('"') && !line.contains("\":"));
+    is_description || (KEYWORDS.contains(&word) && !rest.trim_start().starts_with([':', '_', '-']))
+}
+
+struct Root<'s> {
+    operation: OperationType,
+    field: &'s FieldDefinition,
+}
+
+pub(crate) fn read(sdl: &str) -> Result<(Vec<Draft>, Graph), Error> {
+    let schema = parse(sdl)?;
+    let roots = [OperationType::Query, OperationType::Mutation].into_iter().flat_map(|operation| {
+        let kind = schema.root_operation(operation).and_then(|name| schema.types.get(name));
+        kind.into_iter().flat_map(types::fields_of).map(move |field| Root { operation, field })
+    });
+    let roots: Vec<_> = roots.collect();
+    check_operations(roots.len())?;
+
+    let mut graph = types::graph(&schema);
+    graph.results = roots.iter().map(|root| (root.key(), root.field.ty.to_string())).collect();
+    let inputs = roots.iter().map(|root| types::object(root.field.arguments.iter().map(|a| &**a)));
+    let inputs =
+        json!({"types": types::input_definitions(&schema), "roots": inputs.collect::<Vec<_>>()});
+    let document = Document::detached(Node::of_value(inputs));
+    let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Request);
+    let defaults = Defaults { schema: &schema, graph: &graph };
+    let drafts = roots.iter().zip(document.root.list("roots"));
+    let drafts = drafts.map(|(root, input)| root.draft(root.call(input, &mut shapes, &defaults)));
+    Ok((drafts.collect(), graph))
+}
+
+/// Only syntax is held against a schema: real ones repeat a field or lack a directive's definition.
+fn parse(sdl: &str) -> Result<Schema, Error> {
+    let mut parser = Parser::new().recursion_limit(MAX_NESTING).token_limit(MAX_VALUES);
+    let parsed = parser.parse_ast(sdl, "schema.graphql");
+    let document = parsed.map_err(|invalid| match parser.recursion_reached() {
+        depth if depth > MAX_NESTING => Limit::Nesting.into(),
+        _ if parser.tokens_reached() > MAX_VALUES => Limit::Values.into(),
+        _ => Error::Parse { syntax: "GraphQL", cause: first_problem(&invalid.errors) },
+    })?;
+    Ok(document.to_schema().unwrap_or_else(|untidy| untidy.partial))
+}
+
+fn first_problem(problems: &DiagnosticList) -> String {
+    let Some(problem) = problems.iter().next() else { return String::new() };
+    match problem.line_column_range() {
+        Some(place) => format!("{} at line {}", problem.error, place.start.line),
+        None => problem.error.to_string(),
+    }
+}
+
+impl<'s> Root<'s> {
+    fn key(&self) -> String {
+        format!("{} {}", self.operation.name(), self.field.name)
+    }
+
+    fn draft(&self, call: Result<Call, Unsupported>) -> Draft {
+        let hint = match self.operation {
+            OperationType::Query => (Risk::Read, "it is a query"),
+            _ => (Risk::Write, "it is a mutation"),
+        };
+        let subject = Subject {
+            id: Some(self.field.name.to_string()),
+            hint: Hint(Some(hint)),
+            details: self.field.description.as_deref().unwrap_or_default().trim().to_owned(),
+            ..Subject::default()
+        };
+        Draft { key: self.key(), subject, tag: None, call }
+    }
+
+    fn call<'d>(
+        &self,
+        input: &'d Node,
+        shapes: &mut Shapes<'d>,
+        defaults: &Defaults<'s>,
+    ) -> Result<Call, Unsupported> {
+        let result = self.field.ty.inner_named_type();
+        if !defaults.schema.is_output_type(&self.field.ty) {
+            return Err(Unsupported::Dangling(format!("the type {result}")));
+        }
+        let selection = defaults.graph.select(&self.field.ty.to_string(), &defaults.fields(result));
+        let selection = selection.map_err(|error| Unsupported::Malformed(error.to_string()))?;
+        let root = shapes.edge(Some(input));
+        let object = Shape::clone(&*shapes.get(root.id)?);
+        let arguments = Part::Named(object.properties().cloned().unwrap_or_default());
+        let input =
+            shapes.input(object.with("properties", arguments)).map_err(|why| match why {
+                Unsupported::Dangling(reference) => {
+                    let name = reference.trim_start_matches("#/types/").trim_end_matches('?');
+                    Unsupported::Dangling(format!("the type {name}"))
+                }
+                other => other,
+            })?;
+        let field = self.field.name.to_string();
+        let binding = GraphqlBinding { head: self.head(), field, selection: selection.text };
+        Ok(Call { input, output: Some(selection.schema), binding: Binding::Graphql(binding) })
+    }
+
+    /// An argument with a default may be left out, so its variable must allow that.
+    fn head(&self) -> String {
+        let mut arguments: Vec<_> = self.field.arguments.iter().collect();
+        arguments.sort_by_key(|argument| argument.name.as_str());
+        let (variables, passed): (Vec<_>, Vec<_>) = (arguments.into_iter())
+            .map(|argument| {
+                let (name, kind) = (&argument.name, (*argument.ty).clone());
+                let kind = if argument.is_required() { kind } else { kind.nullable() };
+                (format!("${name}: {kind}"), format!("{name}: ${name}"))
+            })
+            .unzip();
+        let list = |all: Vec<String>| {
+            if all.is_empty() { String::new() } else { format!("({})", all.join(", ")) }
+        };
+        format!(
+            "{}{} {{ {}{}",
+            self.operation.name(),
+            list(variables),
+            self.field.name,
+            list(passed)
+        )
+    }
+}

@@ -1,0 +1,89 @@
+//! The selection set that an operation has until `response.fields` replaces it.
+
+use std::collections::BTreeSet;
+
+use apollo_compiler::Schema;
+use apollo_compiler::ast::FieldDefinition;
+use countersign_contract::Fields;
+use countersign_contract::graph::{Graph, TYPE_NAME};
+
+use super::types::fields_of;
+
+/// The deepest level whose scalars all fit is taken. The first level always is.
+const MAX_LEVELS: usize = 3;
+const MAX_FIELDS: usize = 100;
+
+pub(super) struct Defaults<'s> {
+    pub(super) schema: &'s Schema,
+    pub(super) graph: &'s Graph,
+}
+
+impl<'s> Defaults<'s> {
+    pub(super) fn fields(&self, kind: &'s str) -> Fields {
+        let within = |levels, mut room| self.within(kind, levels, &mut room, &mut Vec::new());
+        let deepest = (2..=MAX_LEVELS).rev().find_map(|levels| within(levels, MAX_FIELDS));
+        deepest.or_else(|| within(1, usize::MAX)).unwrap_or_default()
+    }
+
+    /// Nothing, when it takes more fields than there is room for.
+    fn within(
+        &self,
+        kind: &'s str,
+        levels: usize,
+        room: &mut usize,
+        trail: &mut Vec<&'s str>,
+    ) -> Option<Fields> {
+        let Some(composite) = self.graph.composites.get(kind) else {
+            return Some(Fields::default());
+        };
+        let mut fields = Fields::default();
+        trail.push(kind);
+        for field in self.candidates(kind) {
+            let (name, inner) = (field.name.as_str(), field.ty.inner_named_type().as_str());
+            let below = if is_wrapper(kind, name) && trail.len() <= MAX_LEVELS {
+                levels
+            } else {
+                levels - 1
+            };
+            let is_leaf = self.graph.leaves.contains_key(inner);
+            // An object that takes arguments is mostly a page, which needs a size.
+            let is_followed = below > 0 && field.arguments.is_empty() && !trail.contains(&inner);
+            let is_repeat = name == "edges" && composite.fields.contains_key("nodes");
+            if (is_leaf || is_followed) && !is_repeat {
+                *room = room.checked_sub(1)?;
+                fields.0.insert(name.to_owned(), self.within(inner, below, room, trail)?);
+            }
+        }
+        trail.pop();
+        if fields.0.is_empty() || !composite.members.is_empty() {
+            fields.0.insert(TYPE_NAME.to_owned(), Fields::default());
+        }
+        Some(fields)
+    }
+
+    /// A type's own fields; a union's are those of its members.
+    fn candidates(&self, kind: &str) -> Vec<&'s FieldDefinition> {
+        let composite = &self.graph.composites[kind];
+        let of = |name: &str| self.schema.types.get(name).map(fields_of).unwrap_or_default();
+        let mut fields = of(kind);
+        if fields.is_empty() {
+            fields = composite.members.iter().flat_map(|member| of(member)).collect();
+        }
+        let mut seen = BTreeSet::new();
+        fields.retain(|field| {
+            !field.directives.has("deprecated")
+                && seen.insert(field.name.as_str())
+                && self
+                    .graph
+                    .field(composite, &field.name)
+                    .is_some_and(|(kind, _)| kind == field.ty.to_string())
+        });
+        fields
+    }
+}
+
+/// A connection's plumbing does not count as a level.
+fn is_wrapper(kind: &str, field: &str) -> bool {
+    (kind.ends_with("Connection") && matches!(field, "nodes" | "edges" | "pageInfo"))
+        || (kind.ends_with("Edge") && field == "node")
+}

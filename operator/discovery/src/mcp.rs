@@ -1,0 +1,166 @@
+//! The tools of an MCP server, listed live or saved.
+
+use std::collections::BTreeMap;
+
+use countersign_contract::binding::{McpBinding, McpHeader};
+use countersign_contract::schema::visit;
+use countersign_contract::{Binding, Risk, Schema};
+use serde_json::Value;
+
+use crate::Error;
+use crate::document::{Document, Node};
+use crate::draft::{Call, Draft};
+use crate::error::Unsupported;
+use crate::limits::check_operations;
+use crate::rating::{Hint, Subject};
+use crate::schema::{CROSS_FIELD, Dialect, Direction, Part, Shape, Shapes};
+
+const HEADER_MARK: &str = "x-mcp-header";
+const DRAFT_2020_12: &str = "https://json-schema.org/draft/2020-12/schema";
+
+pub(crate) fn recognises(root: &Node) -> bool {
+    matches!(result_of(root).get("tools"), Some(Node::List(_)))
+        || root.items().iter().any(|tool| tool.get("inputSchema").is_some())
+}
+
+/// A result, whether or not it is still in its JSON-RPC envelope.
+fn result_of(root: &Node) -> &Node {
+    root.get("result").unwrap_or(root)
+}
+
+pub(crate) fn read(root: &Node) -> Result<Vec<Draft>, Error> {
+    let result = result_of(root);
+    if result.text("nextCursor").is_some_and(|cursor| !cursor.is_empty()) {
+        return Err(Error::CutShort("it is one page of a longer list of tools".into()));
+    }
+    let tools = result.get("tools").unwrap_or(result).items();
+    check_operations(tools.len())?;
+    let mut by_name = BTreeMap::<&str, Vec<&Node>>::new();
+    for tool in tools {
+        by_name.entry(tool.text("name").unwrap_or_default()).or_default().push(tool);
+    }
+    Ok(by_name.into_iter().map(|(name, listed)| draft(name, &listed)).collect())
+}
+
+fn draft(name: &str, listed: &[&Node]) -> Draft {
+    let malformed = |why: &str| (&Node::Null, Err(Unsupported::Malformed(why.into())));
+    let (tool, call) = match listed {
+        _ if name.is_empty() => malformed("it has no name"),
+        [tool, others @ ..] if others.iter().all(|other| other == tool) => {
+            (*tool, call(name, tool))
+        }
+        _ => malformed("the server lists different tools under this one name"),
+    };
+    let subject = Subject {
+        id: Some(name.to_owned()),
+        hint: hint(tool.get("annotations").unwrap_or(&Node::Null)),
+        details: tool.text("description").or(tool.text("title")).unwrap_or_default().trim().into(),
+        ..Subject::default()
+    };
+    Draft { key: format!("tool {name}"), subject, tag: None, call }
+}
+
+fn hint(annotations: &Node) -> Hint {
+    Hint(match (annotations.is("destructiveHint"), annotations.flag("readOnlyHint")) {
+        (true, _) => Some((Risk::Destructive, "the server marks it destructive")),
+        (false, Some(true)) => Some((Risk::Read, "the server marks it read-only")),
+        (false, Some(false)) => Some((Risk::Write, "the server marks it as not read-only")),
+        (false, None) => None,
+    })
+}
+
+fn call(name: &str, tool: &Node) -> Result<Call, Unsupported> {
+    let schema = tool.get("inputSchema").unwrap_or(&Node::Null);
+    let input = match as_written(schema) {
+        Some(input) => input,
+        None => translated(&Document::detached(schema.clone()))?,
+    };
+    let output = tool.get("outputSchema").filter(|schema| **schema != Node::Null).map(|schema| {
+        let document = Document::detached(schema.clone());
+        let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Reply);
+        let root = shapes.edge(Some(&document.root));
+        shapes.output(root.id)
+    });
+    let binding = McpBinding { tool: name.to_owned(), headers: headers(schema) };
+    Ok(Call { input, output: output.transpose()?, binding: Binding::Mcp(binding) })
+}
+
+/// A schema that says it is 2020-12, and is, needs no translation: clients expect it unchanged.
+fn as_written(schema: &Node) -> Option<Schema> {
+    let is_plain = schema.text("$schema")?.trim_end_matches('#') == DRAFT_2020_12
+        && schema.text("type") == Some("object")
+        && ["$ref", "patternProperties"].iter().all(|keyword| schema.get(keyword).is_none())
+        && !schema.members("properties").is_empty();
+    let has_rules = CROSS_FIELD.iter().any(|keyword| schema.get(keyword).is_some());
+    let is_closed = schema.flag("additionalProperties") == Some(false);
+    let mut value = (is_plain && (is_closed || !has_rules)).then(|| schema.to_value())?;
+    let mut stands_alone = true;
+    visit(&mut value, &mut |keywords| {
+        keywords.remove(HEADER_MARK);
+        let reference = keywords.get("$ref").and_then(Value::as_str);
+        stands_alone &= reference.is_none_or(is_definition) && !keywords.contains_key("$id");
+    });
+    value["additionalProperties"] = false.into();
+    (stands_alone && jsonschema::draft202012::new(&value).is_ok()).then(|| Schema::new(value))
+}
+
+fn is_definition(reference: &str) -> bool {
+    reference.strip_prefix("#/$defs/").is_some_and(|name| !name.contains(['/', '~', '%']))
+}
+
+fn translated(document: &Document) -> Result<Schema, Unsupported> {
+    let mut shapes = Shapes::new(document, Dialect::Modern, Direction::Request);
+    let root = shapes.edge(Some(&document.root));
+    let object = shapes.get(root.id)?;
+    if object.has("type") && !object.is("object") {
+        return Err(Unsupported::Malformed("its input schema is not that of an object".into()));
+    }
+    let mut fields = object.properties().cloned().unwrap_or_default();
+    for name in mentioned_fields(&mut shapes, root.id)? {
+        fields.entry(name.into()).or_insert_with(|| shapes.edge(None));
+    }
+    let mut input = shapes.root_rules(&object).with_data("type", "object");
+    input.require(object.required().map(str::to_owned));
+    // Only a tool that takes nothing but free-form arguments stays open to them.
+    match object.one("additionalProperties").filter(|_| fields.is_empty()) {
+        Some(values) => input.set("additionalProperties", Part::One(values)),
+        None if fields.is_empty() && document.root.is("additionalProperties") => {}
+        None => input.set_data("additionalProperties", false),
+    }
+    shapes.input(input.with("properties", Part::Named(fields)))
+}
+
+/// The fields that an object or its rules name, such as those of each alternative.
+fn mentioned_fields(shapes: &mut Shapes<'_>, root: usize) -> Result<Vec<String>, Unsupported> {
+    let (mut names, mut pending) = (Vec::new(), vec![root]);
+    let mut seen = foldhash::HashSet::default();
+    while let Some(id) = pending.pop() {
+        let shape: &Shape<'_> = &*shapes.get(id)?;
+        names.extend(shape.required().map(str::to_owned));
+        for (place, edge) in shape.edges() {
+            match place.name {
+                Some(name) if place.keyword == "properties" => names.push(name.to_owned()),
+                _ if CROSS_FIELD.contains(&place.keyword) && seen.insert(edge.id) => {
+                    pending.push(edge.id)
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(names)
+}
+
+/// The marked properties, which the protocol allows only along a chain of `properties`.
+fn headers(schema: &Node) -> Vec<McpHeader> {
+    let mut found = Vec::new();
+    for (name, property) in schema.members("properties") {
+        let own = property
+            .text(HEADER_MARK)
+            .map(|name| McpHeader { name: name.into(), path: Vec::new() });
+        for mut header in own.into_iter().chain(headers(property)) {
+            header.path.insert(0, name.to_string());
+            found.push(header);
+        }
+    }
+    found
+}

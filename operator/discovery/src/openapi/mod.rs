@@ -1,0 +1,171 @@
+//! Swagger 2.0 and OpenAPI 3.
+
+mod arguments;
+mod body;
+mod media;
+mod parameters;
+mod replies;
+mod route;
+mod servers;
+
+use countersign_contract::Binding;
+use countersign_contract::binding::HttpBinding;
+
+use self::arguments::Arguments;
+use self::parameters::Credentials;
+use self::route::Route;
+use self::servers::Servers;
+use crate::Error;
+use crate::document::{Document, Node};
+use crate::draft::{Call, Draft};
+use crate::error::Unsupported;
+use crate::limits::check_operations;
+use crate::rating::{Hint, Subject};
+use crate::schema::{Dialect, Direction, Shapes};
+
+const METHODS: [&str; 9] =
+    ["delete", "get", "head", "options", "patch", "post", "put", "query", "trace"];
+
+/// One method of one path.
+struct Found<'d> {
+    path: &'d str,
+    method: String,
+    /// The path item, then what its `$ref` names.
+    items: [&'d Node; 2],
+    operation: Result<&'d Node, Unsupported>,
+}
+
+struct Reader<'d> {
+    document: &'d Document,
+    is_swagger: bool,
+    servers: Servers,
+    credentials: Credentials,
+    requests: Shapes<'d>,
+    replies: Shapes<'d>,
+}
+
+pub(crate) fn recognises(root: &Node) -> bool {
+    root.get("openapi").or(root.get("swagger")).is_some()
+}
+
+pub(crate) fn read(document: &Document) -> Result<Vec<Draft>, Error> {
+    let root = &document.root;
+    let version = root.get("openapi").or(root.get("swagger")).and_then(Node::spelling);
+    let version = version.unwrap_or_default();
+    let (is_swagger, dialect) = match version.split('.').collect::<Vec<_>>()[..] {
+        ["2", ..] => (true, Dialect::Legacy),
+        ["3"] | ["3", "0", ..] => (false, Dialect::Legacy),
+        ["3", ..] => (false, Dialect::Modern),
+        _ => return Err(Error::Version(format!("{version:.20}"))),
+    };
+    let found = find_operations(document);
+    check_operations(found.len())?;
+    let mut reader = Reader {
+        document,
+        is_swagger,
+        servers: Servers::of(root, is_swagger, found.iter().map(Found::servers)),
+        credentials: Credentials::of(document),
+        requests: Shapes::new(document, dialect, Direction::Request),
+        replies: Shapes::new(document, dialect, Direction::Reply),
+    };
+    Ok(found.iter().map(|found| reader.draft(found)).collect())
+}
+
+fn find_operations(document: &Document) -> Vec<Found<'_>> {
+    let mut found = Vec::new();
+    // Azure keeps the paths that differ only by their query apart.
+    for section in ["paths", "x-ms-paths"] {
+        let Some(paths) = document.root.get(section) else { continue };
+        let paths = document.resolve(paths).unwrap_or(paths).entries();
+        for (path, item) in paths.iter().filter(|(path, _)| !path.starts_with("x-")) {
+            found.extend(operations_of(document, path, item));
+        }
+    }
+    found.sort_by(|a, b| (a.path, &a.method).cmp(&(b.path, &b.method)));
+    found.dedup_by(|a, b| (a.path, &a.method) == (b.path, &b.method));
+    found
+}
+
+fn operations_of<'d>(document: &'d Document, path: &'d str, item: &'d Node) -> Vec<Found<'d>> {
+    let target = document.resolve(item);
+    let items = [item, target.clone().unwrap_or(item)];
+    let mut found = Vec::new();
+    for item in items {
+        let is_method = |key: &str| METHODS.iter().any(|method| method.eq_ignore_ascii_case(key));
+        let standard = item.entries().iter().filter(|(key, _)| is_method(key));
+        for (method, operation) in standard.chain(item.members("additionalOperations")) {
+            let (method, operation) = (method.to_ascii_uppercase(), document.resolve(operation));
+            found.push(Found { path, method, items, operation });
+        }
+    }
+    if let Err(why) = target {
+        // Its methods are unknown, but it must not vanish in silence.
+        found.push(Found { path, method: "ANY".into(), items, operation: Err(why) });
+    }
+    found
+}
+
+impl<'d> Found<'d> {
+    /// The operation's own servers, else its path's.
+    fn servers(&self) -> &'d [Node] {
+        let holders = self.operation.iter().chain(&self.items);
+        let mut lists = holders.map(|holder| holder.list("servers"));
+        lists.find(|servers| !servers.is_empty()).unwrap_or_default()
+    }
+}
+
+impl<'d> Reader<'d> {
+    fn draft(&mut self, found: &Found<'d>) -> Draft {
+        let operation = found.operation.clone().unwrap_or(&Node::Null);
+        let text = |key| operation.text(key).unwrap_or_default().trim().to_owned();
+        let parameters = self.parameters_of(found, operation);
+        let subject = Subject {
+            id: operation.get("operationId").and_then(Node::spelling),
+            method: Some(found.method.clone()),
+            path: Some(found.path.to_owned()),
+            hint: Hint::of_method(&found.method),
+            summary: text("summary"),
+            details: text("description"),
+            path_defaults: parameters.as_deref().map(parameters::path_defaults).unwrap_or_default(),
+        };
+        Draft {
+            key: format!("{} {}", found.method, found.path),
+            subject,
+            tag: operation.list("tags").first().and_then(Node::spelling),
+            call: parameters.and_then(|parameters| self.call(found, &parameters)),
+        }
+    }
+
+    fn call(&mut self, found: &Found<'d>, parameters: &[&'d Node]) -> Result<Call, Unsupported> {
+        let operation = found.operation.clone()?;
+        if !matches!(operation, Node::Map(_)) {
+            return Err(Unsupported::Malformed("its definition is not an object".into()));
+        }
+        if found.method.is_empty() || !found.method.bytes().all(|b| b.is_ascii_uppercase()) {
+            return Err(Unsupported::Malformed("its method is not a word".into()));
+        }
+        let (base_path, prefix) = self.servers.base_for(found.servers())?;
+        let route = Route::parse(found.path)?;
+        let mut arguments = Arguments::default();
+        let bound = self.bind_parameters(parameters, &route, &mut arguments)?;
+        let body = self.bind_body(&found.method, operation, parameters, &mut arguments)?;
+        let reply = self.reply(operation)?;
+        let binding = HttpBinding {
+            method: found.method.clone(),
+            base_path,
+            path: prefix + &route.path,
+            fixed_query: route.fixed_query,
+            parameters: bound,
+            body,
+            accept: reply.accept,
+        };
+        let input = self.requests.input(arguments.into_shape())?;
+        Ok(Call { input, output: reply.schema, binding: Binding::Http(binding) })
+    }
+
+    /// Swagger's `consumes` or `produces`, where the operation's replaces the document's.
+    fn swagger_media_types(&self, operation: &'d Node, key: &str) -> Vec<&'d str> {
+        let own = Some(operation.list(key)).filter(|own| !own.is_empty());
+        own.unwrap_or(self.document.root.list(key)).iter().filter_map(Node::as_str).collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! Base paths. A description's hosts are never called; they only tell which operations belong to
+//! the Source's backend.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::document::Node;
+use crate::error::Unsupported;
+
+#[derive(Default)]
+struct Server {
+    /// Empty for a relative URL.
+    host: String,
+    path: String,
+}
+
+pub(super) struct Servers {
+    /// The one that `backend.url` stands for.
+    main: Server,
+}
+
+impl Servers {
+    /// Without servers of its own, a document's is the one that most of its operations use.
+    pub(super) fn of<'d>(
+        root: &Node,
+        is_swagger: bool,
+        per_operation: impl Iterator<Item = &'d [Node]>,
+    ) -> Self {
+        if is_swagger {
+            let host = root.text("host").unwrap_or_default().to_ascii_lowercase();
+            let path = base_path(root.text("basePath").unwrap_or_default());
+            return Self { main: Server { host, path } };
+        }
+        if let Some(first) = root.list("servers").first() {
+            return Self { main: Server::of(first) };
+        }
+        let mut uses = BTreeMap::<String, usize>::new();
+        for own in per_operation {
+            *uses.entry(own.first().map(Server::of).unwrap_or_default().host).or_default() += 1;
+        }
+        let commonest = uses.into_iter().min_by_key(|(_, count)| Reverse(*count));
+        Self { main: Server { host: commonest.unwrap_or_default().0, path: String::new() } }
+    }
+
+    /// The base path of an operation, and what its own server adds to that.
+    pub(super) fn base_for(&self, own: &[Node]) -> Result<(String, String), Unsupported> {
+        let main = &self.main;
+        let own: Vec<_> = own.iter().map(Server::of).collect();
+        let Some(first) = own.first() else { return Ok((main.path.clone(), String::new())) };
+        let on_main = own.iter().find(|server| server.host.is_empty() || server.host == main.host);
+        let server = on_main.ok_or_else(|| Unsupported::OtherServer(first.host.clone()))?;
+        Ok(match server.path.strip_prefix(&main.path).filter(|rest| rest.starts_with('/')) {
+            Some(rest) if !main.path.is_empty() => (main.path.clone(), rest.to_owned()),
+            _ => (server.path.clone(), String::new()),
+        })
+    }
+}
+
+impl Server {
+    fn of(server: &Node) -> Self {
+        let mut url = server.text("url").unwrap_or_default().trim().to_owned();
+        for (name, variable) in server.members("variables") {
+            let value = variable.get("default").or(variable.list("enum").first());
+            if let Some(value) = value.and_then(Node::spelling) {
+                url = url.replace(&format!("{{{name}}}"), &value);
+            }
+        }
+        let url = url.split(['?', '#']).next().unwrap_or_default();
+        let (rest, has_host) = match url.split_once("://").map(|(_, rest)| rest) {
+            Some(rest) => (rest, true),
+            None if url.starts_with("//") => (&url[2..], true),
+            None => (url, url.split('/').next().is_some_and(looks_like_a_host)),
+        };
+        let (authority, path) =
+            if has_host { rest.split_once('/').unwrap_or((rest, "")) } else { ("", rest) };
+        let host = authority.rsplit('@').next().unwrap_or_default().trim_end_matches(":443");
+        Self { host: host.to_ascii_lowercase(), path: base_path(path) }
+    }
+}
+
+/// `api.example.com`, `localhost:8080` and `{baseUrl}` do; `v1`, `v1.0` and `..` do not.
+fn looks_like_a_host(segment: &str) -> bool {
+    let top_level = segment.rsplit_once('.').map(|(_, last)| last);
+    segment.contains([':', '{'])
+        || top_level.is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()))
+}
+
+fn base_path(path: &str) -> String {
+    let segments = path.split('/').filter(|segment| !matches!(*segment, "" | "." | ".."));
+    segments.flat_map(|segment| ["/", segment]).collect()
+}

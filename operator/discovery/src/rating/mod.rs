@@ -1,0 +1,141 @@
+//! Risk, identity and root rules. Each can only raise a verdict, and each that fires is a reason.
+
+mod identity;
+mod risk;
+mod root;
+mod words;
+
+use countersign_contract::{Risk, Words};
+
+use self::words::{Phrases, Tokens, WORDS};
+use crate::naming::snake_case;
+
+/// What the source itself says of an operation's effect.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Hint(pub(crate) Option<(Risk, &'static str)>);
+
+impl Hint {
+    pub(crate) fn of_method(method: &str) -> Self {
+        Self(Some(match method {
+            "GET" => (Risk::Read, "the method is GET"),
+            "HEAD" => (Risk::Read, "the method is HEAD"),
+            "OPTIONS" => (Risk::Read, "the method is OPTIONS"),
+            "QUERY" => (Risk::Read, "the method is QUERY"),
+            "POST" => (Risk::Write, "the method is POST"),
+            "PUT" => (Risk::Write, "the method is PUT"),
+            "PATCH" => (Risk::Write, "the method is PATCH"),
+            "DELETE" => (Risk::Destructive, "the method is DELETE"),
+            _ => (Risk::Write, "the method is not known to be safe"),
+        }))
+    }
+}
+
+/// What the rules read of an operation.
+#[derive(Default)]
+pub(crate) struct Subject {
+    pub(crate) id: Option<String>,
+    pub(crate) method: Option<String>,
+    pub(crate) path: Option<String>,
+    pub(crate) hint: Hint,
+    pub(crate) summary: String,
+    pub(crate) details: String,
+    pub(crate) path_defaults: Vec<String>,
+}
+
+impl Subject {
+    /// The source's own name for it, in full.
+    pub(crate) fn name(&self) -> String {
+        let id = self.id.as_ref().filter(|id| id.contains(|c: char| c.is_ascii_alphanumeric()));
+        match (id, &self.method, &self.path) {
+            (Some(id), ..) => id.clone(),
+            (None, Some(method), Some(path)) => format!("{method} {path}"),
+            _ => self.id.clone().unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn description(&self) -> String {
+        match (self.summary.as_str(), self.details.as_str()) {
+            ("", "") => snake_case(&self.name()).replace('_', " "),
+            (only, "") | ("", only) => only.to_owned(),
+            (summary, details) if summary == details => summary.to_owned(),
+            (summary, details) => format!("{summary}\n\n{details}"),
+        }
+    }
+
+    fn segments(&self) -> impl DoubleEndedIterator<Item = &str> {
+        let path = self.path.as_deref().unwrap_or_default().split(['?', '#']).next();
+        path.unwrap_or_default().split('/').filter(|segment| !segment.is_empty())
+    }
+
+    /// The last segment of the path that is not only a parameter, without its parameters.
+    fn last_literal(&self) -> String {
+        let literals = self.segments().rev().map(|segment| {
+            let outside = segment.split('{').map(|piece| piece.rsplit('}').next().unwrap_or(piece));
+            outside.collect::<String>().trim_end_matches(".json").to_owned()
+        });
+        let is_word = |literal: &String| literal.contains(|c: char| c.is_ascii_alphabetic());
+        literals.into_iter().find(is_word).unwrap_or_default()
+    }
+}
+
+pub(crate) struct Rating {
+    pub(crate) risk: Risk,
+    pub(crate) identity: bool,
+    pub(crate) root: bool,
+    pub(crate) reasons: Vec<String>,
+}
+
+/// The built-in vocabulary with a product's own words.
+pub(crate) struct Rules {
+    destructive: Phrases,
+    write: Phrases,
+    identity: Phrases,
+    root: Phrases,
+}
+
+impl Rules {
+    pub(crate) fn with(words: &Words) -> Self {
+        let Words { destructive, write, identity, root } = words.clone();
+        Self {
+            destructive: destructive.into(),
+            write: write.into(),
+            identity: identity.into(),
+            root: root.into(),
+        }
+    }
+
+    pub(crate) fn rate(&self, subject: &Subject) -> Rating {
+        let name = Tokens::of(&subject.name());
+        let findings = risk::findings(subject, &name, self);
+        let risk = findings.iter().map(|(risk, _)| *risk).max().unwrap_or(Risk::Write);
+        let identity = identity::reason(subject, &name, self);
+        let root = risk.mutates().then(|| root::reason(subject, &name, self)).flatten();
+        let reasons = (findings.iter().map(|(risk, why)| format!("{risk}: {why}")))
+            .chain(identity.iter().map(|why| format!("identity: {why}")))
+            .chain(root.iter().map(|why| format!("root: {why}")));
+        Rating {
+            risk,
+            identity: identity.is_some(),
+            root: root.is_some(),
+            reasons: reasons.collect(),
+        }
+    }
+}
+
+pub(crate) fn is_reserved_header(name: &str) -> bool {
+    let name = Tokens::of(name);
+    WORDS.reserved_headers.has(name.as_str()) || WORDS.reserved_header_words.find(&name).is_some()
+}
+
+/// The opening sentence of a text, without markup.
+fn first_sentence(text: &str) -> Tokens {
+    let mut in_tag = false;
+    let plain = text.chars().take(400).filter(|c| {
+        let was_in_tag = in_tag;
+        in_tag = (in_tag || *c == '<') && *c != '>';
+        !(in_tag || was_in_tag)
+    });
+    let plain: String = plain.collect();
+    let line = plain.trim_start().split("\n\n").next().unwrap_or_default();
+    Tokens::of(line.split(". ").next().unwrap_or_default())
+}

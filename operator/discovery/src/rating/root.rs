@@ -1,0 +1,17 @@
+use super::words::{Tokens, WORDS};
+use super::{Rules, Subject};
+
+/// Why a mutation is one for the account's owner alone, if it is.
+pub(super) fn reason(subject: &Subject, name: &Tokens, rules: &Rules) -> Option<String> {
+    if let Some(word) = rules.root.find(name) {
+        return Some(format!("the name holds the product's word {word:?}"));
+    }
+    let name = subject.id.as_ref().map(|_| name.clone()).unwrap_or_default();
+    let places = [("name", name), ("path's last step", Tokens::of(&subject.last_literal()))];
+    places.into_iter().find_map(|(place, tokens)| {
+        let tokens = tokens.singular().without(&WORDS.not_root);
+        let object = tokens.last().filter(|word| WORDS.root_objects.has(word));
+        let word = WORDS.root_words.find(&tokens).or(object)?;
+        Some(format!("the {place} holds {word:?}"))
+    })
+}

@@ -1,0 +1,191 @@
+//! From the schemas of a description, in any dialect, to JSON Schema 2020-12.
+//!
+//! [`Shapes`] translates each schema once, when it is first needed, into a graph. `whole` writes
+//! all that a shape reaches, with `$defs`; `cut` writes its first few levels. Neither sees a
+//! component's name, and neither lets prose decide anything.
+
+mod cut;
+mod keywords;
+mod shape;
+mod translate;
+mod whole;
+
+use std::rc::Rc;
+
+use countersign_contract::Schema;
+use foldhash::HashMap;
+pub(crate) use shape::{Edge, Id, Named, Part, Prose, Shape};
+
+use crate::document::{Document, Node};
+use crate::error::Unsupported;
+use crate::limits::MAX_NESTING;
+
+/// Whether keywords beside a `$ref` count. Before OpenAPI 3.1 they do not.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    Legacy,
+    Modern,
+}
+
+/// A request has no `readOnly` fields, and a reply no `writeOnly` ones.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    Request,
+    Reply,
+}
+
+/// Keywords that a legacy `$ref` is often written with, and that its writer means to count.
+const REFERENCE_MODIFIERS: [&str; 5] =
+    ["default", "nullable", "readOnly", "writeOnly", "x-nullable"];
+
+/// Keywords that tie an object's fields to each other.
+pub(crate) const CROSS_FIELD: [&str; 9] = [
+    "allOf",
+    "anyOf",
+    "dependentRequired",
+    "dependentSchemas",
+    "else",
+    "if",
+    "not",
+    "oneOf",
+    "then",
+];
+
+static ANYTHING: Node = Node::Bool(true);
+
+pub(crate) struct Shapes<'d> {
+    document: &'d Document,
+    dialect: Dialect,
+    direction: Direction,
+    slots: Vec<Slot<'d>>,
+    /// By the addresses of the nodes that a shape is the intersection of.
+    ids: HashMap<Vec<*const Node>, Id>,
+    patterns: keywords::Patterns<'d>,
+    cuts: cut::Memo,
+    large: HashMap<Id, bool>,
+}
+
+enum Slot<'d> {
+    Pending(Vec<&'d Node>),
+    Done(Result<Rc<Shape<'d>>, Unsupported>),
+}
+
+impl<'d> Shapes<'d> {
+    pub(crate) fn new(document: &'d Document, dialect: Dialect, direction: Direction) -> Self {
+        Self {
+            document,
+            dialect,
+            direction,
+            slots: Vec::new(),
+            ids: HashMap::default(),
+            patterns: keywords::Patterns::default(),
+            cuts: cut::Memo::default(),
+            large: HashMap::default(),
+        }
+    }
+
+    /// The shape of a schema; of any value, where there is none.
+    pub(crate) fn edge(&mut self, schema: Option<&'d Node>) -> Edge<'d> {
+        self.intersection(&[schema.unwrap_or(&ANYTHING)])
+    }
+
+    /// Adds a shape that the description does not spell out.
+    pub(crate) fn add(&mut self, shape: Shape<'d>) -> Edge<'d> {
+        self.slots.push(Slot::Done(Ok(Rc::new(shape))));
+        Edge::bare(self.slots.len() - 1)
+    }
+
+    pub(crate) fn get(&mut self, id: Id) -> Result<Rc<Shape<'d>>, Unsupported> {
+        let shape = match &mut self.slots[id] {
+            Slot::Done(shape) => return shape.clone(),
+            Slot::Pending(nodes) => {
+                let nodes = std::mem::take(nodes);
+                self.translate(&nodes).map(Rc::new)
+            }
+        };
+        self.slots[id] = Slot::Done(shape.clone());
+        shape
+    }
+
+    /// A tool's input schema: whole, unless it reaches too much of the description.
+    pub(crate) fn input(&mut self, root: Shape<'d>) -> Result<Schema, Unsupported> {
+        let root = self.add(root).id;
+        match self.whole(root)? {
+            Some(text) => Ok(schema_of(&text)),
+            None => self.cut_input(root),
+        }
+    }
+
+    /// An object's rules across fields, in a form fit for the root of an input schema. Clients drop
+    /// a tool with `oneOf` or the like there; `then` they leave alone.
+    pub(crate) fn root_rules(&mut self, object: &Shape<'d>) -> Shape<'d> {
+        let rules = object.filtered(|keyword| CROSS_FIELD.contains(&keyword));
+        if rules.is_empty() {
+            return rules;
+        }
+        let (always, rules) = (self.edge(None), self.add(rules));
+        Shape::default().with("if", Part::One(always)).with("then", Part::One(rules))
+    }
+
+    fn intersection(&mut self, schemas: &[&'d Node]) -> Edge<'d> {
+        let mut prose = Prose::default();
+        let mut nodes = Vec::<&Node>::with_capacity(schemas.len());
+        for schema in schemas {
+            let node = self.unalias(schema, &mut prose);
+            if !says_nothing(node) && !nodes.iter().any(|seen| std::ptr::eq(*seen, node)) {
+                nodes.push(node);
+            }
+        }
+        let addresses = nodes.iter().map(|node| std::ptr::from_ref(*node)).collect();
+        let id = *self.ids.entry(addresses).or_insert_with(|| {
+            self.slots.push(Slot::Pending(nodes));
+            self.slots.len() - 1
+        });
+        Edge { id, prose }
+    }
+
+    /// Steps through the schemas that only name another and describe it, gathering their prose.
+    fn unalias(&self, mut node: &'d Node, prose: &mut Prose<'d>) -> &'d Node {
+        for _ in 0..MAX_NESTING {
+            *prose = prose.or(Prose::of(node));
+            for member in node.list("allOf").iter().filter(|member| says_nothing(member)) {
+                *prose = prose.or(Prose::of(member));
+            }
+            match self.aliased(node) {
+                Some(next) => node = next,
+                None => break,
+            }
+        }
+        node
+    }
+
+    fn aliased(&self, node: &'d Node) -> Option<&'d Node> {
+        let mut counted = node.entries().iter().filter(|(key, _)| self.counts(node, key));
+        match (counted.next()?, counted.next()) {
+            ((key, Node::Text(reference)), None) if &**key == "$ref" => {
+                self.document.target(reference).ok()
+            }
+            ((key, Node::List(members)), None) if &**key == "allOf" => {
+                let mut members = members.iter().filter(|member| !says_nothing(member));
+                members.next().filter(|_| members.next().is_none())
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a key of a schema bears on its shape.
+    fn counts(&self, schema: &Node, key: &str) -> bool {
+        let overruled = || self.dialect == Dialect::Legacy && schema.text("$ref").is_some();
+        keywords::is_structural(key)
+            && (key == "$ref" || REFERENCE_MODIFIERS.contains(&key) || !overruled())
+    }
+}
+
+fn says_nothing(schema: &Node) -> bool {
+    let structural = schema.entries().iter().any(|(key, _)| keywords::is_structural(key));
+    !structural && *schema != Node::Bool(false)
+}
+
+fn schema_of(canonical: &[u8]) -> Schema {
+    serde_json::from_slice(canonical).expect("shapes are written as JSON")
+}
