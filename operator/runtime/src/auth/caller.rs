@@ -35,6 +35,11 @@ impl Caller {
         Self(Arc::new(Proven { id: format!("key:{name}"), scopes, token: None }))
     }
 
+    /// One who called earlier and is no longer here to show a token. It holds no scope.
+    pub fn absent(id: &str) -> Self {
+        Self(Arc::new(Proven { id: id.to_owned(), scopes: Some(BTreeSet::new()), token: None }))
+    }
+
     /// The holder of a token whose claims have been verified.
     pub fn bearer(token: &str, claims: Claims) -> Self {
         let is_person = names_a_person(&claims);

@@ -26,6 +26,9 @@ pub struct Metadata {
     jwks_uri: String,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: Option<String>,
+    pub userinfo_endpoint: Option<String>,
+    #[serde(default)]
+    pub scopes_supported: Vec<String>,
 }
 
 pub(super) struct Published {

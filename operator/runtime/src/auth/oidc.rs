@@ -43,7 +43,7 @@ struct Trusted {
 impl Oidc {
     /// Nothing is fetched until a token arrives, so readiness never waits for the issuer.
     pub(super) fn start(config: config::Oidc) -> Result<Arc<Self>, Error> {
-        let client = Client::new();
+        let client = config.ca.as_deref().map(Client::with_ca).transpose()?.unwrap_or_default();
         let oidc = Self { config, client, trusted: None.into(), fetching: None.into() };
         let oidc = Arc::new(oidc);
         tokio::spawn(Arc::clone(&oidc).keep_fresh());

@@ -3,8 +3,7 @@
 use countersign_upstream::{self as upstream, Call, ErrorKind, Reply, Subject};
 use serde_json::json;
 
-use super::schema::Problem;
-use super::tool::invalid;
+use super::schema::{Problem, invalid};
 use super::{Arguments, Executor, Tool};
 use crate::auth::Caller;
 use crate::refusal::{Code, Refusal};

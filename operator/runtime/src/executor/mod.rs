@@ -20,10 +20,11 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 pub use call::Failure;
 use countersign_contract::config::{Restrictions, RuntimeConfig, SecretKeyRef};
-use countersign_contract::{Digest, Pack, Schema, Skill};
+use countersign_contract::{Digest, Pack, Schema, Skill, Snapshot};
 use countersign_upstream::{self as upstream, Backend, Secret};
 use http::HeaderMap;
 pub use limits::Limits;
+pub use schema::Checker;
 use serde_json::value::RawValue;
 pub use tool::{Arguments, Tool};
 
@@ -169,6 +170,17 @@ impl Executor {
         self.check_open()?;
         let tool = self.package.tool(name).filter(|tool| self.restrictions.load().allows(tool));
         tool.ok_or_else(|| Refusal::new(Code::NotFound, format!("Unknown tool: {name:.100}")))
+    }
+
+    /// A tool of an earlier package, good only for following a call that it began.
+    pub fn revive(&self, snapshot: Snapshot) -> Result<Tool, Refusal> {
+        if !self.backends.contains_key(&snapshot.source) {
+            return Err(Refusal::new(
+                Code::ProviderNotReady,
+                "The tool's backend has been removed.",
+            ));
+        }
+        Ok(Tool::new(usize::MAX, snapshot, String::new()))
     }
 
     pub fn check_identity(&self, caller: &Caller, tool: &Tool) -> Result<(), Refusal> {

@@ -7,9 +7,15 @@ use countersign_contract::Schema;
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{Draft, Keyword, PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::strict;
+use crate::refusal::{Code, Refusal};
+
 const MAX_PROBLEMS: usize = 20;
+/// Past this size, only the first problem with the arguments is looked for.
+const MAX_BYTES_FOR_EVERY_PROBLEM: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 400;
 /// The time that one check may spend on patterns that need backtracking.
 const PATTERN_TIME: Duration = Duration::from_millis(250);
@@ -43,13 +49,13 @@ impl Problem {
     }
 }
 
-pub(super) struct Checker {
+pub struct Checker {
     validator: Validator,
     backtracks: bool,
 }
 
 impl Checker {
-    pub(super) fn compile(schema: &Schema) -> Result<Self, ValidationError<'static>> {
+    pub fn compile(schema: &Schema) -> Result<Self, ValidationError<'static>> {
         let schema = schema.to_value();
         if let Ok(validator) = linear().build(&schema) {
             return Ok(Self { validator, backtracks: false });
@@ -58,6 +64,31 @@ impl Checker {
             .with_keyword("pattern", |_, pattern, _| Ok(Box::new(Pattern::compile(pattern)?)))
             .build(&schema)?;
         Ok(Self { validator, backtracks: true })
+    }
+
+    /// Refuses anything but an object that fits the schema, naming each field at fault.
+    pub fn check(&self, arguments: &RawValue) -> Result<(), Refusal> {
+        self.check_without(arguments, [])
+    }
+
+    /// Also refuses the given names, which a schema from an MCP server may admit unlisted.
+    pub(super) fn check_without<'a>(
+        &self,
+        arguments: &RawValue,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Result<(), Refusal> {
+        let text = arguments.get();
+        let value = match strict::parse(text) {
+            Ok(value @ Value::Object(_)) => value,
+            Ok(_) => return Err(invalid(&[Problem::new("", "must be an object")])),
+            Err(error) => return Err(invalid(&[Problem::new("", error.to_string())])),
+        };
+        let supplied = names.into_iter().filter(|name| value.get(name).is_some());
+        let mut problems: Vec<_> = supplied.map(|name| Problem::unknown(name)).collect();
+        if problems.is_empty() {
+            problems = self.problems(&value, text.len() <= MAX_BYTES_FOR_EVERY_PROBLEM);
+        }
+        if problems.is_empty() { Ok(()) } else { Err(invalid(&problems)) }
     }
 
     /// With `every`, goes on past the first problem, which costs memory for each.
@@ -79,6 +110,16 @@ impl Checker {
         }
         problems
     }
+}
+
+pub(super) fn invalid(problems: &[Problem]) -> Refusal {
+    let line = |Problem { path, message }: &Problem| match path.as_str() {
+        "" => format!("\n- arguments: {message}"),
+        path => format!("\n- {path}: {message}"),
+    };
+    let lines: String = problems.iter().map(line).collect();
+    let message = format!("Invalid arguments. Correct them and call again:{lines}");
+    Refusal::new(Code::InvalidRequest, message).with(json!({"fields": problems}))
 }
 
 fn linear<'a>() -> ValidationOptions<'a> {

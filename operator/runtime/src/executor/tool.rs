@@ -6,13 +6,9 @@ use countersign_contract::Snapshot;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::schema::{Checker, Problem};
-use super::strict;
+use super::schema::Checker;
 use crate::auth::Caller;
 use crate::refusal::{Code, Refusal};
-
-/// Past this size, only the first problem with the arguments is looked for.
-const MAX_BYTES_FOR_EVERY_PROBLEM: usize = 64 << 10;
 
 /// A snapshot without its output schema. The executor has that, and the true fingerprint.
 pub struct Tool {
@@ -63,21 +59,8 @@ impl Tool {
     }
 
     pub fn validate(&self, arguments: &RawValue) -> Result<Arguments, Refusal> {
-        let text = arguments.get();
-        let Some(members) = text.strip_prefix('{') else {
-            return Err(invalid(&[Problem::new("", "must be an object")]));
-        };
-        let value =
-            strict::parse(text).map_err(|error| invalid(&[Problem::new("", error.to_string())]))?;
-        // A schema from an MCP server may admit arguments that it does not list.
-        let supplied = self.pins.keys().filter(|name| value.get(name).is_some());
-        let mut problems: Vec<_> = supplied.map(|name| Problem::unknown(name)).collect();
-        if problems.is_empty() {
-            problems = self.checker()?.problems(&value, text.len() <= MAX_BYTES_FOR_EVERY_PROBLEM);
-        }
-        if !problems.is_empty() {
-            return Err(invalid(&problems));
-        }
+        self.checker()?.check_without(arguments, self.pins.keys())?;
+        let members = &arguments.get()[1..];
         let both = !self.pinned.is_empty() && members.trim_start() != "}";
         Ok(Arguments(["{", &self.pinned, if both { "," } else { "" }, members].concat()))
     }
@@ -94,14 +77,4 @@ impl Tool {
             Refusal::new(Code::Internal, message)
         })
     }
-}
-
-pub(super) fn invalid(problems: &[Problem]) -> Refusal {
-    let line = |Problem { path, message }: &Problem| match path.as_str() {
-        "" => format!("\n- arguments: {message}"),
-        path => format!("\n- {path}: {message}"),
-    };
-    let lines: String = problems.iter().map(line).collect();
-    let message = format!("Invalid arguments. Correct them and call again:{lines}");
-    Refusal::new(Code::InvalidRequest, message).with(json!({"fields": problems}))
 }

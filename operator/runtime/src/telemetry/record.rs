@@ -31,6 +31,7 @@ pub struct Record {
     outcome: &'static str,
     status: Option<u16>,
     notes: Vec<(&'static str, String)>,
+    discarded: bool,
 }
 
 #[derive(Serialize)]
@@ -65,6 +66,14 @@ impl Record {
         headers: &HeaderMap,
         parent: Option<Parent>,
     ) -> Self {
+        let mut record = Self::untraced(telemetry, caller, surface);
+        record.host = headers.get(http::header::HOST).cloned();
+        record.trace =
+            Trace::start(telemetry.tracer.as_ref(), parent.or_else(|| Parent::of(headers)));
+        record
+    }
+
+    fn untraced(telemetry: &Arc<Telemetry>, caller: &Caller, surface: &'static str) -> Self {
         telemetry.metrics.calls_in_flight.inc();
         Self {
             timeout: None,
@@ -73,13 +82,28 @@ impl Record {
             started: Instant::now(),
             caller: caller.clone(),
             surface,
-            host: headers.get(http::header::HOST).cloned(),
-            trace: Trace::start(telemetry.tracer.as_ref(), parent.or_else(|| Parent::of(headers))),
+            host: None,
+            trace: Trace::default(),
             tool: None,
             outcome: "cancelled",
             status: None,
             notes: Vec::new(),
+            discarded: false,
         }
+    }
+
+    /// Leaves no log line and counts as no call.
+    pub fn discard(&mut self) {
+        self.discarded = true;
+    }
+
+    /// Moves the record out, to go with a task that outlives the request.
+    #[must_use]
+    pub fn take(&mut self) -> Self {
+        let mut husk = Self::untraced(&self.telemetry, &self.caller, self.surface);
+        husk.host.clone_from(&self.host);
+        husk.discard();
+        std::mem::replace(self, husk)
     }
 
     pub fn base_url(&self) -> String {
@@ -117,6 +141,10 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         let Telemetry { config, log, metrics, .. } = &*self.telemetry;
+        metrics.calls_in_flight.dec();
+        if self.discarded {
+            return;
+        }
         let elapsed = self.started.elapsed();
         let (tool, risk) = self.tool.take().unzip();
         let line = Line {
@@ -138,7 +166,6 @@ impl Drop for Record {
             metrics.dropped_log_lines.inc();
         }
         self.trace.end(tool.as_deref(), self.outcome);
-        metrics.calls_in_flight.dec();
         metrics.call_seconds.observe(elapsed.as_secs_f64());
         let labels = CallLabels { tool: tool.unwrap_or_default(), outcome: self.outcome };
         metrics.calls.get_or_create(&labels).inc();

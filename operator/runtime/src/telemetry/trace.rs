@@ -43,6 +43,7 @@ impl Parent {
 }
 
 /// One call's place in a trace, if it is in one.
+#[derive(Default)]
 pub(crate) struct Trace(Option<Box<(Context, HashMap<String, String>)>>);
 
 impl Trace {
