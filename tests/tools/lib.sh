@@ -15,9 +15,9 @@ have() { command -v "$1" >/dev/null; }
 # Builds the dev-profile binary and names it in COUNTERSIGN. Where an image can be made of it, it is static;
 # only the last link differs, so every compiled dependency is reused.
 build_countersign() {
-  local repository=${TOOL_LISTS%/tests/tools} link=(--)
-  if "$repository/tests/testcluster" check 2>/dev/null; then link+=(-C target-feature=+crt-static); fi
-  (cd "$repository" && cargo rustc --locked -p countersign --bin countersign "${link[@]}") || return
+  local repository=${TOOL_LISTS%/tests/tools} flags=(--)
+  if "$repository/tests/testcluster" check 2>/dev/null; then flags+=(-C target-feature=+crt-static); fi
+  (cd "$repository" && cargo rustc --locked -p countersign --bin countersign "${flags[@]}") || return
   export COUNTERSIGN=${CARGO_TARGET_DIR:-$repository/target}/debug/countersign
 }
 
