@@ -40,7 +40,17 @@ pub(super) fn between<'a>(roots: [&'a Value; 2], old: &Shape<'a>, new: &Shape<'a
         (true, false) => findings.push(Finding::new("may now have other fields", Effect::Neither)),
         _ => {}
     }
-    for name in old.keywords.keys().chain(new.keywords.keys()).collect::<BTreeSet<_>>() {
+    let mut names: BTreeSet<_> = old.keywords.keys().chain(new.keywords.keys()).collect();
+    if let hashes @ ([Some(_), _] | [_, Some(_)]) = [old, new].map(Shape::hashed_fields) {
+        names.remove(&"$comment");
+        if let [Some(was), Some(is)] = hashes
+            && was != is
+        {
+            let finding = Finding::new("changed in the fields inside it", Effect::Both);
+            findings.push(Finding { exactly: json!(hashes), ..finding });
+        }
+    }
+    for name in names {
         let [was, is] =
             [old, new].map(|shape| shape.keywords.get(name).map_or(&[][..], Vec::as_slice));
         if !Equality::holds(roots, was, is) {
@@ -55,18 +65,26 @@ pub(super) fn between<'a>(roots: [&'a Value; 2], old: &Shape<'a>, new: &Shape<'a
     findings
 }
 
+pub(super) fn nullability(old: &Shape<'_>, new: &Shape<'_>) -> Option<Finding> {
+    // An unconstrained value takes null without saying so.
+    let is_constrained = |shape: &Shape<'_>| {
+        shape.types.is_some() || shape.values.is_some() || !shape.forms.is_empty()
+    };
+    match (old.nullable, new.nullable) {
+        (false, true) if is_constrained(old) => {
+            Some(Finding::new("may now be null", Effect::Widens))
+        }
+        (true, false) if is_constrained(new) => {
+            Some(Finding::new("may no longer be null", Effect::Narrows))
+        }
+        _ => None,
+    }
+}
+
 fn types(old: &Shape<'_>, new: &Shape<'_>) -> Option<Finding> {
     let (old, new) = (old.types.as_ref(), new.types.as_ref());
     if old == new {
         return None;
-    }
-    if let Some((old, new)) = old.zip(new)
-        && old.symmetric_difference(new).eq([&"null"])
-    {
-        return Some(match new.contains("null") {
-            true => Finding::new("may now be null", Effect::Widens),
-            false => Finding::new("may no longer be null", Effect::Narrows),
-        });
     }
     let effect = match (covers(new, old), covers(old, new)) {
         (true, true) => Effect::Neither,
@@ -152,7 +170,7 @@ fn effect(keyword: &str, old: Option<&Value>, new: Option<&Value>) -> Effect {
     match (old, new) {
         // A call that left the argument out now means something else.
         (Some(_), Some(_)) if keyword == "default" => Effect::Narrows,
-        _ if keyword == "default" => Effect::Neither,
+        (None, _) | (_, None) if matches!(keyword, "default" | "format") => Effect::Neither,
         (None, Some(_)) => Effect::Narrows,
         (Some(_), None) => Effect::Widens,
         _ => match (rose(), lowered.contains("min"), lowered.contains("max")) {

@@ -3,6 +3,7 @@
 mod binding;
 mod catalog;
 mod cause;
+mod forms;
 mod keywords;
 mod policy;
 mod schema;

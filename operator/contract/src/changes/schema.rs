@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use serde_json::{Value, json};
 
 use super::Change;
+use super::forms::{self, Pairing};
 use super::keywords::{self, Effect, Finding};
 use super::shape::{Equality, Node, Shape};
 use super::wording::{shown, unexplained};
@@ -59,11 +60,13 @@ fn compare(side: Side, place: Place<'_>, old: &Schema, new: &Schema) -> Vec<Chan
 struct Place<'a> {
     fields: Vec<&'a str>,
     is_item: bool,
+    /// One branch of the value, whose nullability was judged as a whole.
+    is_form: bool,
 }
 
 impl<'a> Place<'a> {
     fn field(&self, name: &'a str) -> Self {
-        Self { fields: [&self.fields[..], &[name]].concat(), is_item: false }
+        Self { fields: [&self.fields[..], &[name]].concat(), ..Self::default() }
     }
 
     fn subject(&self, side: Side) -> String {
@@ -95,39 +98,44 @@ impl<'a> Walk<'a> {
         if !self.visited.insert([old.parts.clone(), new.parts.clone()]) {
             return;
         }
-        let each = |shape: &Shape<'a>| shape.forms.iter().map(|form| vec![*form]).collect();
+        if !place.is_form
+            && let Some(finding) = keywords::nullability(&old, &new)
+        {
+            self.report(place, &json!(place.fields.last()), finding);
+        }
         // A value that gains or loses a choice is compared with the nearest of its forms.
         if old.forms.is_empty() && new.is_only_a_choice() {
-            return self.forms(place, vec![old_node.clone()], each(&new));
+            self.forms(place, std::slice::from_ref(old_node), &new.each_form());
+        } else if new.forms.is_empty() && old.is_only_a_choice() {
+            self.forms(place, &old.each_form(), std::slice::from_ref(new_node));
+        } else {
+            let identity = identity(place, &old);
+            for finding in keywords::between(self.roots, &old, &new) {
+                self.report(place, &identity, finding);
+            }
+            self.contents(place, old, new);
         }
-        if new.forms.is_empty() && old.is_only_a_choice() {
-            return self.forms(place, each(&old), vec![new_node.clone()]);
-        }
-        let identity = identity(place, &old);
-        for finding in keywords::between(self.roots, &old, &new) {
-            self.report(place, &identity, finding);
-        }
+    }
+
+    fn contents(&mut self, place: &Place<'a>, old: Shape<'a>, new: Shape<'a>) {
         // Of a value that became something else, each lost field is not news.
-        let kinds = old.types.as_ref().zip(new.types.as_ref());
-        if kinds.is_some_and(|(old, new)| old.intersection(new).all(|kind| *kind == "null")) {
+        if old.types.as_ref().zip(new.types.as_ref()).is_some_and(|(old, new)| old.is_disjoint(new))
+        {
             return;
         }
-        self.fields(place, &old, &new);
-        match (old.forms.is_empty(), new.forms.is_empty()) {
-            (true, false) => {
-                let predicate = format!("must now take one of {} forms", new.forms.len());
-                self.report(place, &identity, Finding::new(predicate, Effect::Narrows));
-            }
-            (false, true) => {
-                let predicate = format!("need no longer take one of {} forms", old.forms.len());
-                self.report(place, &identity, Finding::new(predicate, Effect::Widens));
-            }
-            _ => self.forms(place, each(&old), each(&new)),
+        if old.hashed_fields().is_some() != new.hashed_fields().is_some()
+            && old.fields.is_empty() != new.fields.is_empty()
+        {
+            let message = "the response is too large to compare its deeper fields one by one";
+            return self.changes.push(Change::new(message, true));
         }
+        self.fields(place, &old, &new);
+        self.choice(place, &old, &new);
         if !old.is_closed() && !new.is_closed() {
             self.pending.push_back((place.field("*"), old.other_fields, new.other_fields));
         }
-        self.pending.push_back((Place { is_item: true, ..place.clone() }, old.items, new.items));
+        let item = Place { is_item: true, is_form: false, ..place.clone() };
+        self.pending.push_back((item, old.items, new.items));
     }
 
     fn fields(&mut self, place: &Place<'a>, old: &Shape<'a>, new: &Shape<'a>) {
@@ -156,36 +164,41 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Pairs each old form with the new one most like it, and names those left over.
-    fn forms(&mut self, place: &Place<'a>, old: Vec<Node<'a>>, new: Vec<Node<'a>>) {
-        let [mut old, mut new] =
-            [(old, self.roots[0]), (new, self.roots[1])].map(|(forms, root)| {
-                forms.into_iter().map(|node| Some(Form::of(node, root))).collect::<Vec<_>>()
-            });
-        let mut pairs = Vec::new();
-        for (i, was) in old.iter().flatten().enumerate() {
-            for (j, is) in new.iter().flatten().enumerate() {
-                if let Some(likeness) = was.likeness(is) {
-                    let same =
-                        was.traits == is.traits && Equality::holds(self.roots, &was.node, &is.node);
-                    pairs.push((std::cmp::Reverse((same, likeness)), i.abs_diff(j), i, j));
+    fn choice(&mut self, place: &Place<'a>, old: &Shape<'a>, new: &Shape<'a>) {
+        let (was, is) = (old.each_form(), new.each_form());
+        let (predicate, effect) = match (was.is_empty(), is.is_empty()) {
+            (true, true) => return,
+            (true, false) => {
+                (format!("must now be {}", forms::summary(&is, self.roots[1])), Effect::Narrows)
+            }
+            (false, true) => (
+                format!("need no longer be {}", forms::summary(&was, self.roots[0])),
+                Effect::Widens,
+            ),
+            (false, false) => {
+                self.forms(place, &was, &is);
+                match (old.exclusive, new.exclusive) {
+                    (false, true) => {
+                        ("must now fit exactly one of its forms".into(), Effect::Narrows)
+                    }
+                    (true, false) => ("may now fit several of its forms".into(), Effect::Widens),
+                    _ => return,
                 }
             }
-        }
-        pairs.sort_unstable();
-        for (.., i, j) in pairs {
-            if old[i].is_some()
-                && new[j].is_some()
-                && let Some((was, is)) = old[i].take().zip(new[j].take())
-            {
-                self.pending.push_back((place.clone(), was.node, is.node));
-            }
+        };
+        self.report(place, &json!(place.fields.last()), Finding::new(predicate, effect));
+    }
+
+    fn forms(&mut self, place: &Place<'a>, old: &[Node<'a>], new: &[Node<'a>]) {
+        let Pairing { pairs, lost, gained } = forms::pair(self.roots, old, new);
+        for (was, is) in pairs {
+            self.pending.push_back((Place { is_form: true, ..place.clone() }, was, is));
         }
         for (forms, words, effect) in
-            [(old, "may no longer be", Effect::Narrows), (new, "may now be", Effect::Widens)]
+            [(lost, "may no longer be", Effect::Narrows), (gained, "may now be", Effect::Widens)]
         {
-            for form in forms.into_iter().flatten() {
-                let finding = Finding::new(format!("{words} {}", form.summary), effect);
+            for form in forms {
+                let finding = Finding::new(format!("{words} {form}"), effect);
                 self.report(place, &json!(place.fields.last()), finding);
             }
         }
@@ -211,35 +224,8 @@ impl<'a> Walk<'a> {
 fn identity(place: &Place<'_>, shape: &Shape<'_>) -> Value {
     let has_rules = shape.keywords.keys().any(|name| !matches!(*name, "format" | "default"));
     match &shape.values {
-        Some(values) => json!(values.iter().filter(|value| *value != "null").collect::<Vec<_>>()),
+        Some(values) => json!(values),
         None if has_rules => json!(shape.keywords),
         None => json!(place.fields.last()),
-    }
-}
-
-/// One branch of an `anyOf` or `oneOf`.
-struct Form<'a> {
-    node: Node<'a>,
-    traits: BTreeSet<String>,
-    tags: Vec<(&'a str, String)>,
-    summary: String,
-}
-
-impl<'a> Form<'a> {
-    fn of(node: Node<'a>, root: &'a Value) -> Self {
-        let shape = Shape::of(&node, root);
-        let tags = shape.tags(root).collect();
-        Self { traits: shape.traits(root), tags, summary: shape.summary(root), node }
-    }
-
-    /// In thousandths. Nothing, when they cannot be two versions of one form.
-    fn likeness(&self, other: &Self) -> Option<usize> {
-        let contradicts = |(name, value): &(&str, String)| {
-            other.tags.iter().any(|(other, its)| other == name && its != value)
-        };
-        let shared = self.traits.intersection(&other.traits).count();
-        let either = self.traits.len() + other.traits.len() - shared;
-        let likeness = (1000 * shared).checked_div(either).unwrap_or(1000);
-        (likeness > 0 && !self.tags.iter().any(contradicts)).then_some(likeness)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::wording::{listed, shown};
+use super::wording::listed;
 
 /// Schemas that all apply to one value.
 pub(super) type Node<'a> = Vec<&'a Value>;
@@ -13,6 +13,8 @@ pub(super) type Node<'a> = Vec<&'a Value>;
 pub(super) struct Shape<'a> {
     /// The schemas that were merged. They tell a recursive walk where it has been.
     pub(super) parts: Vec<*const Value>,
+    /// Whether it names null, which `types`, `values` and `forms` leave out.
+    pub(super) nullable: bool,
     /// Nothing, when any type will do.
     pub(super) types: Option<BTreeSet<&'a str>>,
     /// From `enum` and `const`, as JSON.
@@ -23,13 +25,26 @@ pub(super) struct Shape<'a> {
     pub(super) other_fields: Node<'a>,
     /// The branches of `anyOf` and `oneOf`.
     pub(super) forms: Vec<&'a Value>,
+    /// Whether exactly one of the forms must hold.
+    pub(super) exclusive: bool,
     pub(super) keywords: BTreeMap<&'a str, Node<'a>>,
 }
 
 impl<'a> Shape<'a> {
     pub(super) fn of(node: &[&'a Value], root: &'a Value) -> Self {
+        let mut shape = Self::merged(node, root);
+        let a_form_is_nullable =
+            || shape.forms.iter().any(|form| Self::merged(&[form], root).nullable);
+        shape.nullable = shape.nullable || (shape.types.is_none() && a_form_is_nullable());
+        shape
+    }
+
+    fn merged(node: &[&'a Value], root: &'a Value) -> Self {
         let mut shape = Self::default();
         node.iter().for_each(|schema| shape.merge(schema, root));
+        let by_type = shape.types.as_mut().map(|types| types.remove("null"));
+        let by_value = shape.values.as_mut().map(|values| values.remove("null"));
+        shape.nullable |= by_type.or(by_value) == Some(true) && by_value != Some(false);
         shape
     }
 
@@ -42,20 +57,25 @@ impl<'a> Shape<'a> {
             return;
         }
         self.parts.push(schema);
-        let mut or_null = false;
         for (keyword, value) in keywords {
             match (keyword.as_str(), value) {
                 ("$defs" | "definitions", _) => {}
                 ("$ref", _) if let Some(target) = resolve(value, root) => self.merge(target, root),
                 ("allOf", Value::Array(all)) => all.iter().for_each(|one| self.merge(one, root)),
-                ("anyOf" | "oneOf", Value::Array(forms)) => match forms.as_slice() {
-                    [only] => self.merge(only, root),
-                    [form, null] | [null, form] if null["type"] == "null" => {
-                        self.merge(form, root);
-                        or_null = true;
+                // A tool's root may hold no alternatives, so they go under an `if` that always holds.
+                ("if", _) if *value == json!({}) => self.merge(&schema["then"], root),
+                ("then", _) if schema["if"] == json!({}) => {}
+                ("anyOf" | "oneOf", Value::Array(forms)) => {
+                    let (null, forms): (Vec<_>, _) =
+                        forms.iter().partition(|form| form["type"] == "null");
+                    self.nullable |= !null.is_empty();
+                    if let [only] = forms[..] {
+                        self.merge(only, root);
+                    } else {
+                        self.forms.extend(forms);
+                        self.exclusive = keyword == "oneOf";
                     }
-                    _ => self.forms.extend(forms),
-                },
+                }
                 ("type", _) => narrow(&mut self.types, many(value).filter_map(Value::as_str)),
                 ("enum", _) => narrow(&mut self.values, many(value).map(Value::to_string)),
                 ("const", _) => narrow(&mut self.values, [value.to_string()]),
@@ -70,10 +90,6 @@ impl<'a> Shape<'a> {
                 (keyword, _) => self.keywords.entry(keyword).or_default().push(value),
             }
         }
-        if or_null {
-            self.types.iter_mut().for_each(|types| types.extend(["null"]));
-            self.values.iter_mut().for_each(|values| values.extend(["null".to_owned()]));
-        }
     }
 
     /// Whether it says nothing but which forms the value may take.
@@ -85,45 +101,20 @@ impl<'a> Shape<'a> {
         self.other_fields.iter().any(|schema| **schema == false)
     }
 
-    /// What tells one form of a value from another: its types, constants and fields.
-    pub(super) fn traits(&self, root: &'a Value) -> BTreeSet<String> {
-        let mut traits: BTreeSet<_> = self.values.iter().flatten().cloned().collect();
-        traits.extend(self.types.iter().flatten().map(|kind| format!("type {kind}")));
-        traits.extend(self.fields.keys().map(|name| format!("field {name}")));
-        traits.extend(self.required.iter().map(|name| format!("required {name}")));
-        traits.extend(self.tags(root).map(|(name, value)| format!("{name} is {value}")));
-        traits
+    pub(super) fn each_form(&self) -> Vec<Node<'a>> {
+        self.forms.iter().map(|form| vec![*form]).collect()
     }
 
-    /// Fields with only one possible value, which is how a union's members are told apart.
-    pub(super) fn tags(&self, root: &'a Value) -> impl Iterator<Item = (&'a str, String)> {
-        self.fields.iter().filter_map(move |(name, field)| {
-            let mut values = Self::of(field, root).values.filter(|values| values.len() == 1)?;
-            Some((*name, values.pop_first()?))
-        })
-    }
-
-    /// Enough for a reader to tell which form is meant.
-    pub(super) fn summary(&self, root: &'a Value) -> String {
-        let names = |names: Vec<&&str>| listed(names.into_iter().map(shown), "and");
-        if let Some((name, value)) = self.tags(root).next() {
-            format!("an object whose {} is {value}", shown(&name))
-        } else if !self.fields.is_empty() {
-            format!("an object with {}", names(self.fields.keys().collect()))
-        } else if !self.required.is_empty() {
-            format!("an object with {}", names(self.required.iter().collect()))
-        } else if let Some(values) = &self.values {
-            listed(values, "or")
-        } else {
-            type_names(self.types.as_ref())
-        }
+    /// In place of its fields, a large reply's schema may hold only their hash.
+    pub(super) fn hashed_fields(&self) -> Option<&'a str> {
+        self.keywords.get("$comment")?.first()?.as_str()?.strip_prefix("fields ")
     }
 }
 
 pub(super) fn type_names(types: Option<&BTreeSet<&str>>) -> String {
     match types {
-        None => "any value".to_owned(),
-        Some(types) if types.is_empty() => "nothing".to_owned(),
+        None => "any".to_owned(),
+        Some(types) if types.is_empty() => "none".to_owned(),
         Some(types) => listed(types, "or"),
     }
 }

@@ -130,8 +130,8 @@ fn what_narrows_breaks_an_argument_and_what_widens_breaks_a_response() {
         (
             json!({"oneOf": [{"type": "integer"}, {"type": "string"}]}),
             json!({"type": "string"}),
-            "may no longer be integer",
-            "may now be integer",
+            "may no longer be of type integer",
+            "may now be of type integer",
         ),
     ] {
         let [wide, narrow] = [wide, narrow].map(|schema| object(json!({"x": schema})));
@@ -197,11 +197,35 @@ fn a_change_is_found_through_all_of_and_in_the_right_member_of_a_union() {
 }
 
 #[test]
-fn what_has_no_better_name_gets_a_json_pointer() {
-    let forms = json!([{"type": "string"}, {"type": "integer"}]);
+fn a_nullable_value_that_gains_a_form_is_still_nullable() {
+    let choice =
+        json!({"anyOf": [{"type": "string"}, object(json!({"id": {}})), {"type": "null"}]});
+    let changes = of_argument(json!({"type": ["string", "null"]}), choice);
+    assert_eq!(changes, [r#"argument "x" may now be an object with "id""#]);
+}
+
+#[test]
+fn a_rule_across_arguments_and_the_hash_of_deep_fields_are_put_in_words() {
+    let free = object(json!({"id": {}, "name": {}}));
+    let mut ruled = free.clone();
+    ruled["if"] = json!({});
+    ruled["then"] = json!({"anyOf": [{"required": ["id"]}, {"required": ["name"]}]});
     assert_eq!(
-        of_argument(json!({"oneOf": forms}), json!({"anyOf": forms})),
-        [r#"!the input schema changed at "/properties/x/anyOf""#]
+        said(&taking(free), &taking(ruled)),
+        [r#"!the input must now be an object with "id" or an object with "name""#]
+    );
+    let hashed = |comment| giving(object(json!({"user": {"$comment": comment}})));
+    assert_eq!(
+        said(&hashed("fields 1"), &hashed("fields 2")),
+        [r#"!response field "user" changed in the fields inside it"#]
+    );
+}
+
+#[test]
+fn what_has_no_better_name_gets_a_json_pointer() {
+    assert_eq!(
+        of_argument(json!({"allOf": [{"type": "string"}]}), json!({"type": "string"})),
+        [r#"!the input schema changed at "/properties/x/allOf""#]
     );
     let without_place = snapshot(&[("/binding/http/parameters", json!([]))]);
     assert_eq!(
@@ -234,8 +258,14 @@ fn one_component_has_one_cause_wherever_it_is_embedded() {
     assert_eq!(
         found,
         [
-            (r#"response field "login" was removed"#, "abc".to_owned()),
-            (r#"response field "state" may now be "shut""#, "bc".to_owned()),
+            (
+                r#"response field "login" was removed, and likewise in 2 other places"#,
+                "abc".to_owned()
+            ),
+            (
+                r#"response field "state" may now be "shut", and likewise in 1 other place"#,
+                "bc".to_owned()
+            ),
         ]
     );
 }
