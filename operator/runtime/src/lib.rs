@@ -5,7 +5,6 @@
 
 pub mod auth;
 pub mod executor;
-#[path = "no_gateway.rs"]
 pub mod gateway;
 mod mcp;
 pub mod outcome;

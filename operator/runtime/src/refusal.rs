@@ -27,6 +27,8 @@ pub enum Code {
     InvalidRequest,
     ModeRequired,
     NotFound,
+    /// The run may or may not have taken effect, and is never repeated.
+    OutcomeUnknown,
     ProviderNotReady,
     QuoteRequired,
     RateLimited,
@@ -62,6 +64,7 @@ impl Code {
             Self::InvalidRequest => ("invalid_request", StatusCode::BAD_REQUEST),
             Self::ModeRequired => ("mode_required", StatusCode::BAD_REQUEST),
             Self::NotFound => ("not_found", StatusCode::NOT_FOUND),
+            Self::OutcomeUnknown => ("outcome_unknown", StatusCode::BAD_GATEWAY),
             Self::ProviderNotReady => ("provider_not_ready", StatusCode::SERVICE_UNAVAILABLE),
             Self::QuoteRequired => ("quote_required", StatusCode::PAYMENT_REQUIRED),
             Self::RateLimited => ("rate_limited", StatusCode::TOO_MANY_REQUESTS),

@@ -116,7 +116,7 @@ fn granted_scopes(claims: &Claims) -> BTreeSet<String> {
 }
 
 /// A claim may be one value or a list of them.
-pub(super) fn members(claim: &Value) -> &[Value] {
+pub(crate) fn members(claim: &Value) -> &[Value] {
     claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice)
 }
 

@@ -7,6 +7,7 @@ mod oidc;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub(crate) use caller::members;
 pub use caller::{Caller, Claims};
 use http::HeaderMap;
 use http::header::AUTHORIZATION;

@@ -66,7 +66,7 @@ pub struct SecretKey {
 impl SecretKey {
     /// `None` when it is missing or empty.
     pub fn get(&self) -> Option<bytes::Bytes> {
-        self.secret.as_ref()?.get(&self.key)
+        self.secret.as_ref()?.whole(&self.key)
     }
 }
 

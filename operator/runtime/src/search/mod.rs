@@ -12,7 +12,7 @@ mod text;
 
 pub use document::Document;
 pub use index::Index;
-pub use text::{prose, split_summary};
+pub use text::{prose, split_summary, words};
 
 #[cfg(test)]
 mod tests {

@@ -19,7 +19,7 @@ const STOP_WORDS: &[&str] = &[
 ];
 
 /// Lower-case words. `getHTTPLog`, `get_http_log` and `Get HTTP log` give the same three.
-pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
+pub fn words(text: &str) -> impl Iterator<Item = String> {
     let runs = text.split(|character: char| !character.is_alphanumeric());
     runs.flat_map(humps).map(str::to_lowercase)
 }
@@ -105,10 +105,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn words_lose_no_letter_and_prose_keeps_to_its_limit(text in "[a-cA-C1éÉ日<>()\\] _]{0,40}") {

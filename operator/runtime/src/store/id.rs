@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,13 @@ impl Id {
     /// Sorts before every id from that millisecond on, and after every earlier one.
     pub fn first_at(kind: &str, time: i64) -> Self {
         Self(format!("{kind}{:0TIME_DIGITS$x}", time.max(0)))
+    }
+
+    /// Whether it was made this close to now, on either side: replicas' clocks differ.
+    pub fn is_within(&self, distance: Duration) -> bool {
+        let digits = self.0.split_once('_').and_then(|(_, digits)| digits.get(..TIME_DIGITS));
+        let time = digits.and_then(|digits| i64::from_str_radix(digits, 16).ok());
+        time.is_some_and(|time| u128::from(time.abs_diff(super::now())) < distance.as_millis())
     }
 
     pub fn as_str(&self) -> &str {

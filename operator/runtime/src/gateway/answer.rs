@@ -1,0 +1,153 @@
+//! How a run ended, and what its caller is told.
+
+use countersign_contract::Risk;
+use countersign_upstream::Reply;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::evidence::Trail;
+use super::policy::Mode;
+use super::web_url;
+use crate::executor::Failure;
+use crate::outcome::Outcome;
+use crate::refusal::{Code, Refusal};
+use crate::store::{Event, Id, RunState};
+
+/// The reply of a live run and of `runs_get`. A run in the store keeps it, to give it again.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Answer {
+    id: String,
+    mode: Mode,
+    pub(super) status: RunState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run_id: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_null")]
+    pub(super) result: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) error: Option<Refusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    web_url: Option<String>,
+    receipt: Receipt,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub(super) events: Option<Vec<Event>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    id: Id,
+    credits: u32,
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Deserialize::deserialize(json).map(Some)
+}
+
+impl Answer {
+    /// The run as its trail has it, with no result yet.
+    pub(super) fn of(trail: &Trail) -> Self {
+        Self {
+            id: trail.capability.clone(),
+            mode: Mode::Live,
+            status: trail.status,
+            run_id: trail.run_id.clone(),
+            result: None,
+            error: None,
+            web_url: None,
+            receipt: Receipt { id: trail.receipt_id.clone(), credits: trail.credits },
+            events: None,
+        }
+    }
+
+    /// To the caller who waited for it, a run that did not succeed is a refusal.
+    pub(super) fn into_outcome(mut self) -> Result<Outcome, Refusal> {
+        let Some(mut refusal) = self.error.take() else { return Ok(Outcome::json(&self)) };
+        refusal.details["outcome"] = json!(self.status);
+        refusal.details["receipt"] = json!(self.receipt);
+        if let Some(run_id) = self.run_id {
+            refusal.details["run_id"] = json!(run_id);
+        }
+        Err(refusal)
+    }
+}
+
+/// How far a run is known to have got.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Reach {
+    NotSent,
+    /// The backend answered with a 4xx.
+    Rejected,
+    MayHaveRun,
+}
+
+pub(super) struct Conclusion {
+    state: RunState,
+    pub(super) reach: Reach,
+    backend_status: Option<u16>,
+    result: Option<Result<Outcome, Refusal>>,
+}
+
+impl Conclusion {
+    pub(super) fn of(
+        reply: Result<Reply, Failure>,
+        risk: Risk,
+        read: impl FnOnce(Reply) -> Result<Outcome, Refusal>,
+    ) -> Self {
+        let (status, sent, result) = match reply {
+            Ok(reply) => (Some(reply.status), true, read(reply)),
+            Err(Failure { refusal, sent }) => {
+                let status = refusal.details["status"].as_u64().and_then(|it| it.try_into().ok());
+                (status.and_then(|it| StatusCode::from_u16(it).ok()), sent, Err(refusal))
+            }
+        };
+        let state = match &result {
+            Ok(_) => RunState::Succeeded,
+            Err(_) if sent && status.is_none() && risk.mutates() => RunState::Unknown,
+            Err(_) => RunState::Failed,
+        };
+        let reach = match status {
+            _ if !sent => Reach::NotSent,
+            Some(status) if status.is_client_error() => Reach::Rejected,
+            _ => Reach::MayHaveRun,
+        };
+        Self { state, reach, backend_status: status.map(u16::from), result: Some(result) }
+    }
+
+    pub(super) fn unknown(reason: &str) -> Self {
+        let message = format!(
+            "The outcome is unknown: {reason}. It may have taken effect, and it will not be sent \
+             again. Check before you repeat it under a new idempotency_key."
+        );
+        let result = Some(Err(Refusal::new(Code::OutcomeUnknown, message)));
+        Self { state: RunState::Unknown, result, ..Self::cancelled() }
+    }
+
+    pub(super) fn cancelled() -> Self {
+        Self {
+            state: RunState::Cancelled,
+            reach: Reach::MayHaveRun,
+            backend_status: None,
+            result: None,
+        }
+    }
+
+    /// Also writes the ending into the trail.
+    pub(super) fn answer(self, trail: &mut Trail, web_url: Option<&str>) -> Answer {
+        trail.status = self.state;
+        trail.backend_status = self.backend_status;
+        if self.reach < Reach::MayHaveRun {
+            trail.credits = 0;
+        }
+        let mut answer = Answer::of(trail);
+        match self.result {
+            Some(Ok(outcome)) => {
+                let result = answer.result.insert(outcome.to_json());
+                answer.web_url = web_url.and_then(|url| web_url::with_result(url, result.get()));
+            }
+            Some(Err(refusal)) => answer.error = Some(refusal),
+            None => {}
+        }
+        answer
+    }
+}

@@ -1,0 +1,245 @@
+//! Root actions: asking for a person's approval, and the pages on which they give it.
+//!
+//! These routes read no bearer token. The only way to a decision is a sign-in that starts and ends
+//! here, so nothing that the agent holds is of any use.
+
+mod cookie;
+mod page;
+mod sign_in;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Path, Query, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use axum::{Extension, Form, Router};
+use countersign_contract::{Digest, Risk};
+use http::HeaderMap;
+use http::header::SET_COOKIE;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use self::cookie::{Jar, Visit};
+use self::page::Problem;
+use self::sign_in::Attempt;
+use super::Gateway;
+use super::evidence::to_json;
+use super::policy::root_tier;
+use super::run::Intent;
+use super::runs::stored;
+use super::signer::{random, same};
+use crate::auth::Claims;
+use crate::refusal::{Code, Refusal};
+use crate::search::{prose, split_summary};
+use crate::server::BaseUrl;
+use crate::store::{self, Approval, ApprovalState, Id};
+
+/// How long a request waits for a person, and how long their refusal stands.
+const PENDING_LIFETIME: Duration = Duration::from_mins(30);
+const APPROVAL_LIFETIME: Duration = Duration::from_mins(5);
+
+/// What the approver is shown.
+#[derive(Serialize, Deserialize)]
+struct Question {
+    capability: String,
+    summary: String,
+    risk: Risk,
+    tier: String,
+    credits: u32,
+    requested_by: String,
+    params: Box<RawValue>,
+}
+
+impl Gateway {
+    pub(super) async fn standing_approval(
+        &self,
+        intent: &Intent,
+    ) -> Result<Option<Approval>, Refusal> {
+        if !intent.tool.root {
+            return Ok(None);
+        }
+        Ok(self.store.approval_for(intent.caller.id(), subject(intent).as_str()).await?)
+    }
+
+    /// The approval if it has been given, else a refusal that says where to give it.
+    pub(super) async fn require_approval(
+        &self,
+        intent: &Intent,
+        standing: Option<Approval>,
+        base_url: &str,
+    ) -> Result<Approval, Refusal> {
+        let tier = root_tier(&intent.tool).unwrap_or_default();
+        let refusal = |message: &str| Refusal::new(Code::ApprovalRequired, message);
+        let settings = self.oidc.as_ref().map(|oidc| oidc.config());
+        if !settings.is_some_and(|oidc| oidc.client.is_some() && oidc.tiers.contains_key(tier)) {
+            let message = format!(
+                "This root action needs an approval, and nobody here can give one. Ask the vendor \
+                 to set the Installation's auth.oidc.client and auth.oidc.tiers.{tier}."
+            );
+            return Err(refusal(&message).with(json!({"tier": tier})));
+        }
+        let approval = match standing {
+            Some(approval) => approval,
+            None => self.ask(intent, tier).await?,
+        };
+        let url = format!("{base_url}/approvals/{}", approval.id);
+        let (status, message) = match approval.state {
+            ApprovalState::Approved => return Ok(approval),
+            ApprovalState::Denied => ("denied", "A person has denied this root action.".to_owned()),
+            ApprovalState::Pending | ApprovalState::Used => {
+                let remedy = "Give them the link, and once they have, send the same params again.";
+                (
+                    "pending",
+                    format!("A person of the tier {tier} must approve this at {url}. {remedy}"),
+                )
+            }
+        };
+        let expires_at = jiff::Timestamp::from_millisecond(approval.expires_at).ok();
+        Err(refusal(&message).with(json!({
+            "approval_id": approval.id, "approval_url": url, "status": status, "tier": tier,
+            "expires_at": expires_at,
+        })))
+    }
+
+    async fn ask(&self, intent: &Intent, tier: &str) -> Result<Approval, store::Error> {
+        let (caller, tool) = (&intent.caller, &intent.tool);
+        let question = Question {
+            capability: tool.name.clone(),
+            summary: split_summary(&prose(&tool.description, 300)).0.to_owned(),
+            risk: tool.risk,
+            tier: tier.to_owned(),
+            credits: intent.trail.credits,
+            requested_by: display_name(caller.id(), caller.claims()),
+            params: intent.params.clone(),
+        };
+        let expires_at = store::after(PENDING_LIFETIME);
+        self.store.ask(caller.id(), subject(intent).as_str(), to_json(&question), expires_at).await
+    }
+
+    async fn approval_named(&self, id: &str) -> Result<Approval, Problem> {
+        self.executor.check_open()?;
+        let id = Id::parse(Id::APPROVAL, id).ok_or(Problem::Gone)?;
+        self.store.approval(&id).await.map_err(Refusal::from)?.ok_or(Problem::Gone)
+    }
+}
+
+/// An approval is of one contract and its exact params.
+fn subject(intent: &Intent) -> Digest {
+    Digest::of(&(&intent.trail.descriptor, &intent.trail.params_hash))
+}
+
+fn display_name(id: &str, claims: Option<&Claims>) -> String {
+    let claim = |name| claims?.get(name)?.as_str();
+    let name = ["email", "preferred_username", "name"].into_iter().find_map(claim);
+    name.map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
+}
+
+pub(super) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/approvals/callback", get(signed_in))
+        .route("/approvals/{id}", get(show).post(decide))
+}
+
+async fn show(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let approval = gateway.approval_named(&id).await?;
+    if approval.state != ApprovalState::Pending {
+        return Ok(page::decided(approval.state));
+    }
+    let jar = Jar::new(&gateway.signer, &base, &approval.id);
+    if let Some(Visit::SignedIn { name, csrf, .. }) = jar.read(&headers) {
+        return Ok(page::question(
+            gateway.executor.config(),
+            &stored(&approval.question)?,
+            &name,
+            &csrf,
+        ));
+    }
+    let attempt = Attempt::new(&approval.id);
+    let url = gateway.authorization_url(&attempt, &base).await?;
+    Ok(redirect(&url, jar.write(&Visit::SigningIn(attempt))))
+}
+
+#[derive(Deserialize)]
+struct Callback {
+    #[serde(default)]
+    state: String,
+    code: Option<String>,
+}
+
+async fn signed_in(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
+    Query(callback): Query<Callback>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let approval = gateway.approval_named(Attempt::approval_in(&callback.state)).await?;
+    if approval.state != ApprovalState::Pending {
+        return Ok(page::decided(approval.state));
+    }
+    let jar = Jar::new(&gateway.signer, &base, &approval.id);
+    let (Some(Visit::SigningIn(attempt)), Some(code)) = (jar.read(&headers), callback.code) else {
+        return Err(Problem::NotSignedIn(approval.id));
+    };
+    if !attempt.has_state(&callback.state) {
+        return Err(Problem::NotSignedIn(approval.id));
+    }
+    let Some(claims) = gateway.redeem(&attempt, &code, &base).await? else {
+        return Err(Problem::NotSignedIn(approval.id));
+    };
+    let Question { tier, .. } = stored(&approval.question)?;
+    let subject = claims.get("sub").and_then(|subject| subject.as_str());
+    let Some(subject) = subject.filter(|_| gateway.is_of_tier(&claims, &tier)) else {
+        return Err(Problem::WrongTier(approval.id, tier));
+    };
+    let person = format!("user:{subject}");
+    let name = display_name(&person, Some(&claims));
+    let visit = Visit::SignedIn { person, name, csrf: hex::encode(random::<16>()) };
+    Ok(redirect(approval.id.as_str(), jar.write(&visit)))
+}
+
+#[derive(Deserialize)]
+struct Decision {
+    #[serde(default)]
+    csrf: String,
+    #[serde(default)]
+    decision: String,
+}
+
+async fn decide(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    Form(form): Form<Decision>,
+) -> Result<Response, Problem> {
+    let id = gateway.approval_named(&id).await?.id;
+    let jar = Jar::new(&gateway.signer, &base, &id);
+    let person = match jar.read(&headers) {
+        Some(Visit::SignedIn { person, csrf, .. })
+            if same(csrf.as_bytes(), form.csrf.as_bytes()) =>
+        {
+            person
+        }
+        _ => return Err(Problem::NotSignedIn(id)),
+    };
+    let approve = form.decision == "approve";
+    let given = gateway.lifetime(|set| set.approval, APPROVAL_LIFETIME);
+    let expires_at = store::after(if approve { given } else { PENDING_LIFETIME });
+    if !gateway.store.decide(&id, approve, &person, expires_at).await.map_err(Refusal::from)? {
+        return Ok(page::decided(gateway.approval_named(id.as_str()).await?.state));
+    }
+    tracing::info!(approval = %id, person, approve, "a root action was decided");
+    let state = if approve { ApprovalState::Approved } else { ApprovalState::Denied };
+    Ok(([(SET_COOKIE, jar.clear())], page::decided(state)).into_response())
+}
+
+fn redirect(to: &str, cookie: String) -> Response {
+    (page::headers(), [(SET_COOKIE, cookie)], Redirect::to(to)).into_response()
+}

@@ -1,0 +1,145 @@
+//! What the approver sees. The params are an agent's and the wording a vendor's: all of it is text.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use axum::response::{Html, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use countersign_contract::config::RuntimeConfig;
+use countersign_contract::visible;
+use http::StatusCode;
+use http::header::{self, HeaderName};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use super::Question;
+use crate::refusal::Refusal;
+use crate::store::{ApprovalState, Id};
+
+const STYLE: &str = include_str!("page.css");
+
+static POLICY: LazyLock<String> = LazyLock::new(|| {
+    let style = BASE64_STANDARD.encode(Sha256::digest(STYLE));
+    format!(
+        "default-src 'none'; style-src 'sha256-{style}'; form-action 'self'; \
+         frame-ancestors 'none'; base-uri 'none'"
+    )
+});
+
+pub(super) fn headers() -> [(HeaderName, &'static str); 4] {
+    [
+        (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
+        (header::CACHE_CONTROL, "no-store"),
+        // Under `no-referrer` a browser would post the form with `Origin: null`.
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ]
+}
+
+pub(super) enum Problem {
+    Gone,
+    NotSignedIn(Id),
+    WrongTier(Id, String),
+    Refused(Refusal),
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let again = |id: &Id| html! { p { a href=(id) { "Sign in again" } } };
+        let (status, title, body) = match &self {
+            Self::Gone => (
+                StatusCode::NOT_FOUND,
+                "This request has expired",
+                html! { p { "Nothing can be approved at this link. The agent can ask again." } },
+            ),
+            Self::NotSignedIn(id) => (
+                StatusCode::FORBIDDEN,
+                "You are not signed in",
+                html! { p { "The sign-in failed or is too old. Nothing was approved." } (again(id)) },
+            ),
+            Self::WrongTier(id, tier) => (
+                StatusCode::FORBIDDEN,
+                "You may not approve this",
+                html! {
+                    p { "It needs a member of this workspace in the tier " code { (visible(tier)) } "." }
+                    (again(id))
+                },
+            ),
+            Self::Refused(refusal) => {
+                (refusal.code.status(), "That did not work", html! { p { (refusal.message) } })
+            }
+        };
+        (status, page(title, &body)).into_response()
+    }
+}
+
+pub(super) fn question(
+    config: &RuntimeConfig,
+    question: &Question,
+    approver: &str,
+    csrf: &str,
+) -> Response {
+    let params: BTreeMap<String, &RawValue> =
+        serde_json::from_str(question.params.get()).unwrap_or_default();
+    let body = html! {
+        p { "An agent wants to run a root action. Your approval is for one run, with exactly these params." }
+        dl {
+            dt { "Action" } dd { code { (question.capability) } br; (visible(&question.summary)) }
+            dt { "Risk" } dd { (question.risk) }
+            dt { "Product" } dd { (visible(&config.product)) }
+            dt { "Workspace" } dd { (config.installation) }
+            dt { "Requested by" } dd { (visible(&question.requested_by)) }
+            @if question.credits > 0 { dt { "Cost" } dd { (question.credits) " credits" } }
+        }
+        h2 { "Params" }
+        @if params.is_empty() { p { "None." } } @else {
+            dl {
+                @for (name, value) in &params {
+                    dt { code { (visible(name)) } } dd { code { (visible(value.get())) } }
+                }
+            }
+        }
+        form method="post" {
+            input type="hidden" name="csrf" value=(csrf);
+            button name="decision" value="approve" { "Approve" }
+            button name="decision" value="deny" { "Deny" }
+        }
+        p { "Signed in as " (visible(approver)) "." }
+    };
+    page("Approve this action?", &body)
+}
+
+pub(super) fn decided(state: ApprovalState) -> Response {
+    let (title, text) = match state {
+        ApprovalState::Pending => ("Not decided", "Open the link again."),
+        ApprovalState::Approved => {
+            ("Approved", "Tell the agent to go on. It can run the action once.")
+        }
+        ApprovalState::Denied => ("Denied", "The action will not run."),
+        ApprovalState::Used => ("Approved and used", "Another run needs another approval."),
+    };
+    page(title, &html! { p { (text) } })
+}
+
+fn page(title: &str, body: &Markup) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { main { h1 { (title) } (body) } }
+        }
+    };
+    (headers(), Html(page.into_string())).into_response()
+}

@@ -1,0 +1,168 @@
+//! Starts a live run that the store must remember: one with an idempotency key, a price or an
+//! approval, or an async one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use countersign_contract::Digest;
+use tokio::sync::oneshot;
+
+use super::answer::Answer;
+use super::evidence::{Approved, to_json};
+use super::run::{Intent, RunRequest};
+use super::worker::{Job, Poll};
+use super::{Gateway, policy};
+use crate::auth::Caller;
+use crate::outcome::Outcome;
+use crate::refusal::{Code, Refusal};
+use crate::store::{self, Admission, Id, NewRun, Run, RunState};
+use crate::telemetry::Record;
+
+const RUN_LIFETIME: Duration = Duration::from_hours(1);
+
+impl Gateway {
+    pub(super) async fn run_durable(
+        self: &Arc<Self>,
+        mut intent: Intent,
+        request: &RunRequest<'_>,
+        record: &mut Record,
+    ) -> Result<Outcome, Refusal> {
+        policy::check_person(&intent.caller, &intent.tool)?;
+        policy::check_key(request.idempotency_key.as_deref(), &intent.tool)?;
+        let key = request.idempotency_key.as_ref().map(Digest::of);
+        let mut poll = Poll::new(Duration::from_millis(20), Duration::from_millis(250));
+        loop {
+            // Read before the key: a twin that uses the approval up has taken the key by then.
+            let approval = self.standing_approval(&intent).await?;
+            if let Some(earlier) = self.earlier_run(&intent, key.as_ref()).await? {
+                record.note("replays", earlier.id.as_str());
+                match self.replay(&intent.caller, earlier).await? {
+                    Some(reply) => return reply,
+                    None => poll.wait().await,
+                }
+                continue;
+            }
+            self.check_quote(&intent, request.quote.as_deref(), request.max_credits)?;
+            if intent.tool.root {
+                let approval = self.require_approval(&intent, approval, &record.base_url()).await?;
+                let approved = Approved { id: approval.id, approved_by: approval.decided_by };
+                intent.trail.approval = Some(approved);
+            }
+            match self.start(intent, key.clone(), record).await? {
+                Start::Answered(answer) => return answer.into_outcome(),
+                Start::Overtaken(again) => intent = *again,
+            }
+        }
+    }
+
+    async fn earlier_run(
+        &self,
+        intent: &Intent,
+        key: Option<&Digest>,
+    ) -> Result<Option<Run>, Refusal> {
+        let Some(key) = key else { return Ok(None) };
+        match self.store.run_by_key(intent.caller.id(), key.as_str()).await? {
+            Some(run) if run.request != request_hash(intent).as_str() => Err(Refusal::new(
+                Code::IdempotencyConflict,
+                "This idempotency_key was used with another id or other params. Use a new key.",
+            )),
+            earlier => Ok(earlier),
+        }
+    }
+
+    /// Nothing while the first run's caller is still waiting too.
+    async fn replay(
+        self: &Arc<Self>,
+        caller: &Caller,
+        run: Run,
+    ) -> Result<Option<Result<Outcome, Refusal>>, Refusal> {
+        let (job, answer) = self.look_after(run, Some(caller)).await?;
+        Ok(match answer.status {
+            _ if job.deadline.is_some() => Some(Ok(Outcome::json(&answer))),
+            RunState::Running => None,
+            _ => Some(answer.into_outcome()),
+        })
+    }
+
+    /// In a task of its own from before the store is asked: a client that hangs up must not leave
+    /// its key, approval or credits taken for a run that nobody makes.
+    async fn start(
+        self: &Arc<Self>,
+        mut intent: Intent,
+        key: Option<Digest>,
+        record: &mut Record,
+    ) -> Result<Start, Refusal> {
+        let id = intent.trail.run_id.insert(Id::new(Id::RUN)).clone();
+        let lifetime = intent.tool.is_async.then(|| self.lifetime(|set| set.run, RUN_LIFETIME));
+        let passes_identity = self.executor.backend(&intent.tool).can_pass_identity();
+        let job = Job::new(&intent, lifetime.map(store::after), passes_identity);
+        let (gateway, mut own_record) = (Arc::clone(self), record.take());
+        let (sender, receiver) = oneshot::channel();
+        self.tasks.spawn(async move {
+            let refused = match gateway.reserve(&id, &job, &intent, key.as_ref()).await {
+                Ok(true) => None,
+                Ok(false) => Some(Ok(())),
+                Err(refusal) => Some(Err(refusal)),
+            };
+            if let Some(refused) = refused {
+                let start = refused.map(|()| Start::Overtaken(Box::new(intent)));
+                return drop(sender.send((start, Some(own_record))));
+            }
+            own_record.note("run", id.as_str());
+            own_record.note("receipt", job.trail.receipt_id.as_str());
+            own_record.timeout = lifetime;
+            let tell = |answer| drop(sender.send((Ok(Start::Answered(Box::new(answer))), None)));
+            if lifetime.is_some() {
+                own_record.progress = None;
+                tell(Answer::of(&job.trail));
+                gateway.work(&id, job, &intent, own_record, drop).await;
+            } else {
+                gateway.work(&id, job, &intent, own_record, tell).await;
+            }
+        });
+        let lost = |_| Refusal::new(Code::Internal, "The run was lost. Resend it with its key.");
+        let (start, unused) = receiver.await.map_err(lost)?;
+        if let Some(unused) = unused {
+            *record = unused;
+        }
+        start
+    }
+
+    /// False if another request took the key or the approval first.
+    async fn reserve(
+        &self,
+        id: &Id,
+        job: &Job,
+        intent: &Intent,
+        key: Option<&Digest>,
+    ) -> Result<bool, Refusal> {
+        let (request, context) = (request_hash(intent), to_json(job));
+        let run = NewRun {
+            id,
+            idempotency_key: key.map(Digest::as_str),
+            request: request.as_str(),
+            credits: job.trail.credits,
+            granted_credits: self.granted_credits(),
+            approval: job.trail.approval.as_ref().map(|approval| &approval.id),
+            context: &context,
+            evidence: job.trail.evidence(None),
+        };
+        match self.store.admit(&run).await? {
+            Admission::Started => Ok(true),
+            Admission::KeyTaken | Admission::NotApproved => Ok(false),
+            Admission::TooFewCredits => {
+                Err(policy::too_few_credits(run.credits, self.available_credits().await?))
+            }
+        }
+    }
+}
+
+enum Start {
+    Answered(Box<Answer>),
+    Overtaken(Box<Intent>),
+}
+
+/// Not of the fingerprint: a retry after an upgrade is still the same request.
+fn request_hash(intent: &Intent) -> Digest {
+    Digest::of(&(&intent.trail.capability, &intent.trail.params_hash))
+}

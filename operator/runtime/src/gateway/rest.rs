@@ -1,0 +1,184 @@
+//! The gateway over REST. `openapi.json` describes it.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequestParts, Path, RawQuery, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get, post};
+use axum::{Extension, Json, Router};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderValue, StatusCode};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{Gateway, approval};
+use crate::auth::Caller;
+use crate::outcome::Outcome;
+use crate::refusal::{Code, Refusal};
+use crate::server::BaseUrl;
+use crate::store::Id;
+use crate::telemetry::Record;
+
+type Shared = Arc<Gateway>;
+type Answer = Result<Response, Refusal>;
+
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
+
+impl Gateway {
+    /// The routes behind authentication. The server has bounded the body and added the [`Caller`].
+    pub fn api(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/v1/tools", get(overview))
+            .route("/v1/tools/search", from_body("tools_search"))
+            .route("/v1/tools/get", from_body("tools_get"))
+            .route("/v1/tools/run", from_body("tools_run"))
+            .route("/v1/tools/runs/{run_id}", get(|call, id| about_run(call, "runs_get", id)))
+            .route(
+                "/v1/tools/runs/{run_id}/cancel",
+                post(|call, id| about_run(call, "runs_cancel", id)),
+            )
+            .route("/v1/tools/packs", get(packs))
+            .route("/v1/tools/skills", get(skills))
+            .route("/v1/tools/integrations", get(integrations))
+            .route("/v1/tools/credits", get(credits))
+            .route("/v1/tools/receipts/{receipt_id}", get(receipt))
+            .route("/v1/tools/evidence", get(evidence))
+            .route("/v1/tools/openapi.json", get(description))
+            .with_state(Arc::clone(self))
+    }
+
+    /// The routes that take no bearer token.
+    pub fn pages(self: &Arc<Self>) -> Router {
+        approval::routes().route("/storez", get(store_health)).with_state(Arc::clone(self))
+    }
+}
+
+/// A call of one of the five tools.
+struct ToolCall {
+    gateway: Shared,
+    caller: Caller,
+    record: Record,
+}
+
+impl FromRequestParts<Shared> for ToolCall {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, Refusal> {
+        let Catalog(gateway, caller) = Catalog::from_request_parts(parts, gateway).await?;
+        Ok(Self {
+            record: gateway.executor.record(&caller, "rest", &parts.headers),
+            gateway,
+            caller,
+        })
+    }
+}
+
+impl ToolCall {
+    async fn answer(mut self, tool: &str, arguments: &[u8]) -> Answer {
+        let outcome = match serde_json::from_slice::<&RawValue>(arguments) {
+            Ok(arguments) => {
+                self.gateway.call_tool(&self.caller, tool, arguments, &mut self.record).await
+            }
+            Err(error) => {
+                Err(Refusal::new(Code::InvalidRequest, format!("The body is not JSON: {error}.")))
+            }
+        };
+        let outcome = outcome.inspect_err(|refusal| self.record.refused(refusal))?;
+        self.record.succeeded();
+        Ok(match outcome {
+            Outcome::Json(json) => private(JSON, json.into_bytes()),
+            other => private(JSON, other.to_json().to_string()),
+        })
+    }
+}
+
+/// A request for what the gateway holds.
+struct Catalog(Shared, Caller);
+
+impl FromRequestParts<Shared> for Catalog {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, Refusal> {
+        let unknown = || Refusal::new(Code::Unauthenticated, "Send a bearer token.");
+        Ok(Self(Arc::clone(gateway), parts.extensions.remove().ok_or_else(unknown)?))
+    }
+}
+
+fn private(media_type: HeaderValue, body: impl Into<Body>) -> Response {
+    ([(CONTENT_TYPE, media_type), (CACHE_CONTROL, NO_STORE)], body.into()).into_response()
+}
+
+fn from_body(tool: &'static str) -> MethodRouter<Shared> {
+    post(move |call: ToolCall, body: Bytes| async move {
+        call.answer(tool, body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).await
+    })
+}
+
+async fn about_run(call: ToolCall, tool: &str, Path(run_id): Path<String>) -> Answer {
+    call.answer(tool, json!({"run_id": run_id}).to_string().as_bytes()).await
+}
+
+async fn overview(Catalog(gateway, _): Catalog) -> Json<Value> {
+    Json(gateway.overview().await)
+}
+
+async fn packs(Catalog(gateway, _): Catalog) -> Json<Value> {
+    Json(json!({"packs": gateway.packs()}))
+}
+
+async fn skills(Catalog(gateway, _): Catalog) -> Json<Value> {
+    Json(json!({"skills": gateway.skills()}))
+}
+
+async fn integrations(Catalog(gateway, _): Catalog) -> Json<Value> {
+    Json(json!({"integrations": gateway.readiness.of_all().await}))
+}
+
+async fn credits(Catalog(gateway, _): Catalog) -> Result<Json<Value>, Refusal> {
+    let available = gateway.available_credits().await?;
+    Ok(Json(json!({"granted": gateway.granted_credits(), "available": available})))
+}
+
+async fn receipt(Catalog(gateway, caller): Catalog, Path(id): Path<String>) -> Answer {
+    Ok(private(JSON, gateway.read_receipt(&caller, &id).await?))
+}
+
+async fn evidence(Catalog(gateway, caller): Catalog, RawQuery(query): RawQuery) -> Answer {
+    let query = query.unwrap_or_default();
+    let since = url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "since");
+    let since =
+        since.map(|(_, time)| time.parse::<jiff::Timestamp>()).transpose().map_err(|_| {
+            Refusal::new(Code::InvalidRequest, "since must be a time such as 2030-01-31T09:00:00Z.")
+        })?;
+    let after = Id::first_at(Id::RECEIPT, since.map_or(0, |time| time.as_millisecond()));
+    let lines = gateway.export(&caller, after).await?;
+    Ok(private(HeaderValue::from_static("application/jsonl"), Body::from_stream(lines)))
+}
+
+/// The requests' schemas are those of the MCP tools, so that the two cannot drift apart.
+async fn description(Extension(base): Extension<BaseUrl>) -> Json<Value> {
+    let mut document: Value =
+        serde_json::from_str(include_str!("openapi.json")).expect("openapi.json is JSON");
+    let requests = ["SearchRequest", "GetRequest", "RunRequest"];
+    for (name, mut tool) in requests.into_iter().zip(super::tools()) {
+        let mut schema = tool["inputSchema"].take();
+        let properties = schema["properties"].as_object_mut();
+        if let Some(pack) = properties.and_then(|properties| properties.remove("pack_id")) {
+            schema["properties"]["toolset"] = pack;
+        }
+        document["components"]["schemas"][name] = schema;
+    }
+    document["servers"] = json!([{"url": base.0}]);
+    Json(document)
+}
+
+async fn store_health(State(gateway): State<Shared>) -> (StatusCode, &'static str) {
+    if gateway.readiness.of_store(&gateway.store).await {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "down\n")
+    }
+}

@@ -1,0 +1,261 @@
+//! Carries a remembered run to its end, under a lease that tells other replicas it is alive.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use countersign_contract::{Risk, Schema, Snapshot};
+use countersign_upstream::Reply;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use url::Url;
+
+use super::Gateway;
+use super::answer::{Answer, Conclusion, Reach};
+use super::evidence::{Trail, to_json};
+use super::run::Intent;
+use crate::auth::Caller;
+use crate::executor::{Failure, Tool};
+use crate::refusal::Code;
+use crate::store::{self, Ending, Id, LEASE};
+use crate::telemetry::Record;
+
+/// Also how soon a run notices that it was cancelled.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const FIRST_POLL: Duration = Duration::from_millis(200);
+const SLOWEST_POLL: Duration = Duration::from_secs(5);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
+/// In a row: timeouts, and replies that are cut short or too large.
+const MAX_UNREADABLE: u32 = 10;
+/// How long an ending is held for a store that is down.
+const SETTLING_TIME: Duration = Duration::from_mins(10);
+
+/// What any replica, on any version of the package, needs in order to finish a run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub(super) trail: Trail,
+    /// Only an async run has one.
+    pub(super) deadline: Option<i64>,
+    /// The backend knows the run by a person's identity, which is never stored.
+    pub(super) acts_as_person: bool,
+    /// Enough of the tool to follow a run and to trim its result, after an upgrade too.
+    tool: Snapshot,
+    web_url: Option<String>,
+}
+
+impl Job {
+    pub(super) fn new(intent: &Intent, deadline: Option<i64>, passes_identity: bool) -> Self {
+        Self {
+            trail: intent.trail.clone(),
+            deadline,
+            acts_as_person: passes_identity && intent.caller.is_person(),
+            tool: Snapshot {
+                description: String::new(),
+                input_schema: Schema::new(true.into()),
+                pins: BTreeMap::new(),
+                ..Snapshot::clone(&intent.tool)
+            },
+            web_url: intent.web_url_template(),
+        }
+    }
+
+    pub(super) fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= store::now())
+    }
+
+    pub(super) fn end(&mut self, conclusion: Conclusion) -> (Answer, Ending) {
+        let reach = conclusion.reach;
+        let answer = conclusion.answer(&mut self.trail, self.web_url.as_deref());
+        let ending = Ending {
+            state: answer.status,
+            answer: to_json(&answer),
+            refund: reach < Reach::MayHaveRun,
+            free_key: reach == Reach::NotSent,
+            evidence: self.trail.evidence(Some(&answer)),
+        };
+        (answer, ending)
+    }
+}
+
+/// Waits a little longer each time.
+pub(super) struct Poll {
+    next: Duration,
+    slowest: Duration,
+}
+
+impl Poll {
+    pub(super) fn new(first: Duration, slowest: Duration) -> Self {
+        Self { next: first, slowest }
+    }
+
+    pub(super) async fn wait(&mut self) {
+        sleep(self.next).await;
+        self.next = self.next.mul_f32(1.5).min(self.slowest);
+    }
+}
+
+impl Gateway {
+    /// Makes the one call, and follows it if the backend only accepts it.
+    pub(super) async fn work(
+        &self,
+        id: &Id,
+        job: Job,
+        intent: &Intent,
+        mut record: Record,
+        tell: impl FnOnce(Answer),
+    ) {
+        let Intent { caller, tool, arguments, .. } = intent;
+        let call = async {
+            let reply = self.executor.call(caller, tool, arguments, &mut record).await;
+            let accepted = reply.as_ref().ok().filter(|_| job.deadline.is_some());
+            let Some((reply, location)) = accepted.and_then(|it| Some((it, pending_at(it)?)))
+            else {
+                return Some(Conclusion::of(reply, tool.risk, |reply| tool.outcome(reply)));
+            };
+            record.timeout = None;
+            self.note_location(id, location).await;
+            self.follow(id, &job, caller, location.to_owned(), retry_after(reply), &mut record)
+                .await
+        };
+        if let Some(conclusion) = self.leased(id, call).await {
+            self.settle(id, job, conclusion, record, tell).await;
+        }
+    }
+
+    /// Takes over the following of a run that another process began.
+    pub(super) async fn resume(&self, id: &Id, job: Job, caller: &Caller, location: String) {
+        let mut record = self.executor.record(caller, "runs", &http::HeaderMap::new());
+        record.note("run", id.as_str());
+        record.note("receipt", job.trail.receipt_id.as_str());
+        let follow = self.follow(id, &job, caller, location, None, &mut record);
+        if let Some(conclusion) = self.leased(id, follow).await {
+            self.settle(id, job, conclusion, record, drop).await;
+        }
+    }
+
+    /// Nothing if the run was cancelled, or if `work` leaves it to another replica.
+    async fn leased(
+        &self,
+        id: &Id,
+        work: impl Future<Output = Option<Conclusion>>,
+    ) -> Option<Conclusion> {
+        let heartbeat = async {
+            sleep(HEARTBEAT).await;
+            // A store that is down is no reason to abandon a call.
+            while self.store.lease_until(id, store::after(LEASE)).await.unwrap_or(true) {
+                sleep(HEARTBEAT).await;
+            }
+        };
+        let conclusion = tokio::select! {
+            conclusion = work => conclusion,
+            () = heartbeat => return None,
+        };
+        if conclusion.is_none() {
+            // If this fails, the lease runs out by itself.
+            let _ = self.store.lease_until(id, 0).await;
+        }
+        conclusion
+    }
+
+    /// Asks until the backend answers something other than 202.
+    async fn follow(
+        &self,
+        id: &Id,
+        job: &Job,
+        caller: &Caller,
+        mut location: String,
+        mut pause: Option<Duration>,
+        record: &mut Record,
+    ) -> Option<Conclusion> {
+        let Ok(tool) = self.executor.revive(job.tool.clone()) else {
+            return Some(Conclusion::unknown("its backend has been removed"));
+        };
+        let (mut poll, mut unreadable) = (Poll::new(FIRST_POLL, SLOWEST_POLL), 0);
+        loop {
+            if !self.is_on_backend(&tool, &location) {
+                return Some(Conclusion::unknown("the backend tells of it at another address"));
+            }
+            let wait = futures::future::join(poll.wait(), sleep(pause.take().unwrap_or_default()));
+            self.stopping.run_until_cancelled(wait).await?;
+            match self.executor.follow(caller, &tool, &location, record).await {
+                Ok(reply) if reply.status == StatusCode::ACCEPTED || is_passing(reply.status) => {
+                    (pause, unreadable) = (retry_after(&reply), 0);
+                    if let Some(moved) = pending_at(&reply).filter(|moved| *moved != location) {
+                        location = moved.to_owned();
+                        self.note_location(id, &location).await;
+                    }
+                }
+                Ok(reply) => {
+                    let mut conclusion =
+                        Conclusion::of(Ok(reply), Risk::Read, |it| tool.outcome(it));
+                    conclusion.reach = Reach::MayHaveRun;
+                    return Some(conclusion);
+                }
+                Err(Failure { refusal, .. }) if refusal.code == Code::BackendFailed => {
+                    unreadable += 1;
+                    if unreadable == MAX_UNREADABLE {
+                        return Some(Conclusion::unknown("the backend gives no readable answer"));
+                    }
+                }
+                // The person's token may have expired. Their next `runs_get` brings a new one.
+                Err(_) if job.acts_as_person => return None,
+                Err(_) => {}
+            }
+            if job.is_overdue() {
+                return Some(Conclusion::unknown("the backend did not finish in time"));
+            }
+        }
+    }
+
+    fn is_on_backend(&self, tool: &Tool, location: &str) -> bool {
+        let origin = |url: &str| Url::parse(url).map(|url| url.origin()).ok();
+        origin(location) == origin(&self.executor.config().backends[&tool.source].spec.url)
+    }
+
+    async fn note_location(&self, id: &Id, location: &str) {
+        if let Err(error) = self.store.accepted(id, location).await {
+            tracing::warn!(%error, run = %id, "only this replica can follow the run");
+        }
+    }
+
+    /// The caller hears the answer even if the store cannot take it yet.
+    async fn settle(
+        &self,
+        id: &Id,
+        mut job: Job,
+        conclusion: Conclusion,
+        mut record: Record,
+        tell: impl FnOnce(Answer),
+    ) {
+        let (answer, ending) = job.end(conclusion);
+        match &answer.error {
+            Some(refusal) => record.refused(refusal),
+            None => record.succeeded(),
+        }
+        drop(record);
+        let mut stored = self.store.finish(id, &ending).await;
+        tell(answer);
+        let give_up_at = store::after(SETTLING_TIME);
+        while let Err(error) = &stored {
+            if self.stopping.is_cancelled() || store::now() > give_up_at {
+                return tracing::error!(%error, run = %id, "the run's ending was not stored");
+            }
+            sleep(HEARTBEAT).await;
+            stored = self.store.finish(id, &ending).await;
+        }
+    }
+}
+
+fn pending_at(reply: &Reply) -> Option<&str> {
+    reply.location.as_deref().filter(|_| reply.status == StatusCode::ACCEPTED)
+}
+
+/// Says something of the moment, and nothing of the work.
+fn is_passing(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 502..=504)
+}
+
+fn retry_after(reply: &Reply) -> Option<Duration> {
+    let seconds = reply.retry_after.as_ref()?.to_str().ok()?.trim().parse().ok()?;
+    Some(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
+}
