@@ -39,7 +39,9 @@ impl Endpoint {
         let is_gateways =
             RESERVED_TOOL_NAMES.contains(&call.name) && list::has_gateway(&self.executor);
         let outcome = if is_gateways {
-            self.gateway.call_tool(call.caller, call.name, call.arguments, &mut record).await
+            // Boxed, so that a direct call does not carry the gateway's state around.
+            Box::pin(self.gateway.call_tool(call.caller, call.name, call.arguments, &mut record))
+                .await
         } else {
             self.call_directly(call, &mut record).await
         };
