@@ -21,6 +21,7 @@ use crate::transport::{Request, Route, Trust, parse_url};
 use crate::{Call, Client, Error, ErrorKind, Reply, Secret, graphql};
 
 const DISCOVERY_LIMIT: usize = 64 << 20;
+const FAILURE_BODY_BYTES: usize = 64 << 10;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Clones share their connections, tokens and sessions.
@@ -102,7 +103,7 @@ impl Backend {
     /// Calls an operation with a JSON object of validated arguments. Dropping the future cancels.
     ///
     /// An HTTP operation's reply is returned whatever its status. Whatever reports a failure has
-    /// the backend's address and the credential taken out.
+    /// the backend's address and the credential taken out, and is cut short.
     pub async fn call(
         &self,
         binding: &Binding,
@@ -236,7 +237,7 @@ impl Backend {
                 .map(Reply::json);
         }
         if !reply.status.is_success() {
-            reply.body = redactor().redact(&String::from_utf8_lossy(&reply.body)).into();
+            reply.body = redactor().excerpt(&reply.body, FAILURE_BODY_BYTES).into();
         }
         Ok(reply)
     }

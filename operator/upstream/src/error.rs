@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::redact::Redactor;
 
+const REASON_BYTES: usize = 2048;
+
 /// Why there is no result. Its `Display` names no address and no credential, so a customer may
 /// see it.
 #[derive(Debug, thiserror::Error)]
@@ -112,10 +114,10 @@ impl Error {
     /// Hides and bounds whatever it quotes of the backend's own words.
     pub(crate) fn redacted(mut self, redactor: &Redactor) -> Self {
         if let ErrorKind::Refused { reason, .. } = &mut self.0.kind {
-            *reason = redactor.excerpt(reason);
+            *reason = redactor.excerpt(reason.as_bytes(), REASON_BYTES);
         }
         if let Some(fault) = &mut self.0.fault {
-            fault.message = redactor.excerpt(&fault.message);
+            fault.message = redactor.excerpt(fault.message.as_bytes(), REASON_BYTES);
             redactor.redact_strings(&mut fault.data);
         }
         self

@@ -9,7 +9,6 @@ use crate::request::percent;
 const MASK: &str = "[redacted]";
 /// A word shorter than this is no secret, and masking it would only garble the text.
 const SHORTEST: usize = 4;
-const EXCERPT_BYTES: usize = 2048;
 
 #[derive(Clone, Default)]
 pub(crate) struct Redactor {
@@ -55,14 +54,16 @@ impl Redactor {
         }
     }
 
-    /// Redacted before it is cut, so that the cut cannot leave half a credential.
-    pub(crate) fn excerpt(&self, text: &str) -> String {
-        let mut text = self.redact(text);
-        if text.len() > EXCERPT_BYTES {
-            text.truncate(text.floor_char_boundary(EXCERPT_BYTES));
-            text.push('…');
+    /// The start of a text, to about `limit` bytes. The cut leaves no half of a credential.
+    pub(crate) fn excerpt(&self, text: &[u8], limit: usize) -> String {
+        let margin = self.words.first().map_or(0, String::len);
+        let head = &text[..text.len().min(limit + margin)];
+        let mut excerpt = self.redact(&String::from_utf8_lossy(head));
+        if head.len() < text.len() {
+            excerpt.truncate(excerpt.floor_char_boundary(excerpt.len().saturating_sub(margin)));
+            excerpt.push('…');
         }
-        text
+        excerpt
     }
 }
 
@@ -83,7 +84,9 @@ mod tests {
     fn an_excerpt_never_ends_in_half_a_credential() {
         let mut redactor = Redactor::default();
         redactor.hide(b"hunter2-hunter2");
-        let text = format!("{}hunter2-hunter2 and more", "é".repeat(EXCERPT_BYTES / 2 - 4));
-        assert!(redactor.excerpt(&text).ends_with("é[redacte…"));
+        for limit in 0..60 {
+            let excerpt = redactor.excerpt("é hunter2-hunter2 ".repeat(9).as_bytes(), limit);
+            assert!(excerpt.ends_with('…') && !excerpt.contains('h'), "{excerpt}");
+        }
     }
 }
