@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use countersign_contract::Catalog;
+use countersign_contract::{Catalog, Digest};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, PostParams};
@@ -11,7 +11,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use crate::archives::Archives;
-use crate::names::{FIELD_MANAGER, MANAGED_BY, MANAGED_SELECTOR, ROLE_LABEL};
+use crate::names::{FIELD_MANAGER, MANAGED_BY, ROLE_LABEL};
 use crate::resources::{AuditRecord, READY, Reason, Source};
 use crate::{Authority, Currency, Discovered, Named, Objects, ProductState};
 
@@ -36,17 +36,30 @@ pub async fn load(client: &Client, namespace: &str) -> Result<ProductState, Erro
         futures::try_join!(objects(client, namespace), config_maps(client, namespace)).map_err(
             |source| Error::List { namespace: namespace.to_owned(), source: source.into() },
         )?;
+    let archives = Archives::from_chunks(config_maps.values().map(Arc::as_ref));
+    assemble(namespace, objects, archives, |archives, fingerprint| {
+        archives.read(fingerprint).ok().map(Arc::new)
+    })
+}
+
+/// As [`load`], for a caller that keeps its own objects and parsed catalogs.
+pub fn assemble(
+    namespace: &str,
+    objects: Objects,
+    archives: Archives,
+    mut catalog: impl FnMut(&Archives, &Digest) -> Option<Arc<Catalog>>,
+) -> Result<ProductState, Error> {
     let product =
         objects.product().ok_or_else(|| Error::FindProduct(namespace.to_owned()))?.clone();
     let key = product.status.as_ref().and_then(|status| status.operator_key.clone());
     let key = key.ok_or_else(|| Error::FindOperator(namespace.to_owned()))?;
 
     let mut state = ProductState::new(namespace, Authority::Operator { key }, objects);
-    state.archives = Archives::from_chunks(config_maps.values().map(Arc::as_ref));
-    let discovered = |source: &Source| {
+    state.archives = archives;
+    let mut discovered = |source: &Source| {
         let status = source.status.as_ref()?;
         let fingerprint = status.fingerprint.clone()?;
-        let catalog = Arc::new(state.archives.read::<Catalog>(&fingerprint).ok()?);
+        let catalog = catalog(&state.archives, &fingerprint)?;
         let settings = source.spec.discovery_settings(&product.words());
         let currency = if status.discovered_with != Some(settings) {
             Currency::Superseded
@@ -87,9 +100,9 @@ pub async fn objects(client: &Client, namespace: &str) -> kube::Result<Objects> 
     })
 }
 
-/// The ConfigMaps that the operator made.
+/// The operator's archives and notes.
 pub async fn config_maps(client: &Client, namespace: &str) -> kube::Result<Named<ConfigMap>> {
-    list(client, namespace, Some(MANAGED_SELECTOR)).await
+    list(client, namespace, Some(ROLE_LABEL)).await
 }
 
 pub async fn list<K>(

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use countersign_contract::{Catalog, Digest};
 use jiff::Timestamp;
 use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::archives::Archives;
 use crate::departure::Departure;
 use crate::resources::{
-    Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source,
+    Approval, AuditRecord, Block, Capability, Installation, Kind, Package, Product, Source,
 };
 
 /// Objects of one kind, by name.
@@ -107,6 +108,18 @@ impl Objects {
             Some("Block") => add(&mut self.blocks, manifest),
             Some("AuditRecord") => add(&mut self.records, manifest),
             _ => Ok(false),
+        }
+    }
+
+    pub fn metadata(&self, kind: Kind, name: &str) -> Option<&ObjectMeta> {
+        match kind {
+            Kind::Product => self.products.get(name).map(|object| &object.metadata),
+            Kind::Source => self.sources.get(name).map(|object| &object.metadata),
+            Kind::Capability => self.capabilities.get(name).map(|object| &object.metadata),
+            Kind::Approval => self.approvals.get(name).map(|object| &object.metadata),
+            Kind::Package => self.packages.get(name).map(|object| &object.metadata),
+            Kind::Installation => self.installations.get(name).map(|object| &object.metadata),
+            Kind::Block => self.blocks.get(name).map(|object| &object.metadata),
         }
     }
 

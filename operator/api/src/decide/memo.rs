@@ -15,6 +15,7 @@ use crate::resources::Verdict;
 
 /// The selection, the catalog, and the key of the operation that is followed.
 type SnapshotKey = (Digest, Digest, Option<String>);
+type Contents = (Arc<Needs>, Arc<Provenance>);
 type Judgement<T> = Result<T, Verdict>;
 
 /// Results of the costly steps of earlier passes: checking seals, hashing snapshots, comparing
@@ -29,7 +30,7 @@ pub struct Memo {
     pub(super) changes: Recent<(Digest, Digest), Arc<[Change]>>,
     /// By the hash of what goes in.
     pub(super) package_digests: Recent<Digest, Judgement<Digest>>,
-    pub(super) provenance: Recent<Digest, Judgement<(Arc<Needs>, Arc<Provenance>)>>,
+    pub(super) provenance: Recent<Digest, Judgement<Contents>>,
     /// By the hash of the package's provenance and its sources' catalogs.
     pub(super) outdated: Recent<Digest, Arc<[String]>>,
 }

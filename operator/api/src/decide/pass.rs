@@ -76,7 +76,7 @@ impl ProductState {
     }
 
     /// The decision of whoever applied an object, signature aside.
-    pub(super) fn applied<K: Applied>(
+    pub fn applied<K: Applied>(
         &self,
         object: &K,
         product: Option<&Product>,

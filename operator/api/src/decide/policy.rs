@@ -2,7 +2,7 @@
 
 use countersign_contract::Risk;
 
-use crate::resources::{Actor, ApprovalPolicy, ApprovalRule, Product, Via};
+use crate::resources::{Actor, ApprovalRule, Product, Via};
 
 /// Why this actor's approval of something of this risk would not count.
 pub fn refusal(
@@ -12,8 +12,7 @@ pub fn refusal(
     groups: &[String],
     selectors: &[String],
 ) -> Option<String> {
-    let policy = product.spec.approval.as_ref()?;
-    let rule = policy.rule(risk)?;
+    let rule = rule(product, risk)?;
     let name = &approver.name;
     let is_open = rule.users.is_empty() && rule.groups.is_empty();
     let is_named = rule.users.contains(name) || groups.iter().any(|g| rule.groups.contains(g));
@@ -28,7 +27,7 @@ pub fn refusal(
     if rule.not_selector && selectors.contains(name) {
         return Some(format!("{name} selected it, so somebody else must approve it"));
     }
-    if (rule.require_person || quorum_of(rule) > 1) && !is_person(policy, approver) {
+    if (rule.require_person || quorum_of(rule) > 1) && !is_person(product, approver) {
         return Some(format!(
             "{name} is not known to be a person; a person must apply or sign the Approval"
         ));
@@ -53,7 +52,6 @@ fn quorum_of(rule: &ApprovalRule) -> usize {
     rule.quorum.unwrap_or(1).max(1).into()
 }
 
-fn is_person(policy: &ApprovalPolicy, actor: &Actor) -> bool {
-    let is_machine = actor.name.starts_with("system:") || policy.pipelines.contains(&actor.name);
-    matches!(actor.via, Via::Kubernetes | Via::Signature) && !is_machine
+fn is_person(product: &Product, actor: &Actor) -> bool {
+    matches!(actor.via, Via::Kubernetes | Via::Signature) && !product.is_pipeline(&actor.name)
 }

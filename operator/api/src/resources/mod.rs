@@ -23,6 +23,7 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition, CustomResourceDefinition, JSON,
 };
+use kube::api::ApiResource;
 use kube::core::object::HasSpec;
 use kube::{CustomResourceExt, Resource};
 pub use package::*;
@@ -72,6 +73,20 @@ pub enum Kind {
     Package,
     Installation,
     Block,
+}
+
+impl Kind {
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::Product => Product::api_resource(),
+            Self::Source => Source::api_resource(),
+            Self::Capability => Capability::api_resource(),
+            Self::Approval => Approval::api_resource(),
+            Self::Package => Package::api_resource(),
+            Self::Installation => Installation::api_resource(),
+            Self::Block => Block::api_resource(),
+        }
+    }
 }
 
 impl std::fmt::Display for Kind {

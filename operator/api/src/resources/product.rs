@@ -147,6 +147,11 @@ impl Product {
         self.spec.words.clone().unwrap_or_default()
     }
 
+    pub fn is_pipeline(&self, user: &str) -> bool {
+        let mut listed = self.spec.approval.iter().flat_map(|policy| &policy.pipelines);
+        user.starts_with("system:") || listed.any(|pipeline| pipeline == user)
+    }
+
     pub fn keys_trusted_for(&self, purpose: Purpose) -> impl Iterator<Item = &str> {
         let trusted = self.spec.trusted_keys.iter().filter(move |k| k.purposes.contains(&purpose));
         trusted.map(|trusted| trusted.key.as_str())
