@@ -1,0 +1,88 @@
+use std::collections::HashMap;
+use std::time::Duration;
+
+use axum::http::header::{CONTENT_TYPE, HeaderName};
+use prometheus_client::encoding::{EncodeLabelSet, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    pub leader: Gauge,
+    passes: Family<[(&'static str, &'static str); 1], Counter>,
+    duration: Histogram,
+    objects: Family<ObjectLabels, Gauge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(crate) struct ObjectLabels {
+    pub namespace: String,
+    pub kind: String,
+    pub reason: String,
+    pub ready: String,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let (leader, passes, objects) = (Gauge::default(), Family::default(), Family::default());
+        let duration = Histogram::new(exponential_buckets(0.001, 4.0, 9));
+        let mut registry = Registry::with_prefix("countersign");
+        registry.register("operator_leader", "Whether this replica leads", leader.clone());
+        registry.register("operator_reconciles", "Passes over a product", passes.clone());
+        registry.register(
+            "operator_reconcile_duration_seconds",
+            "How long a pass took",
+            duration.clone(),
+        );
+        registry.register(
+            "objects",
+            "Objects by the reason of their Ready condition",
+            objects.clone(),
+        );
+        Self { registry, leader, passes, duration, objects }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn page(&self) -> ([(HeaderName, &'static str); 1], String) {
+        let mut page = String::new();
+        text::encode(&mut page, &self.registry).expect("writing to a string");
+        ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
+    }
+
+    pub(crate) fn passed(&self, succeeded: bool, took: Duration) {
+        self.passes.get_or_create(&[("result", if succeeded { "success" } else { "error" })]).inc();
+        self.duration.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        Census { gauges: self.objects.clone(), shown: HashMap::new() }
+    }
+}
+
+/// One namespace's share of the object counts, which goes when it is dropped.
+pub(crate) struct Census {
+    gauges: Family<ObjectLabels, Gauge>,
+    shown: HashMap<ObjectLabels, i64>,
+}
+
+impl Census {
+    pub(crate) fn show(&mut self, counts: HashMap<ObjectLabels, i64>) {
+        for labels in self.shown.keys().filter(|labels| !counts.contains_key(labels)) {
+            self.gauges.remove(labels);
+        }
+        for (labels, count) in &counts {
+            self.gauges.get_or_create(labels).set(*count);
+        }
+        self.shown = counts;
+    }
+}
+
+impl Drop for Census {
+    fn drop(&mut self) {
+        self.show(HashMap::new());
+    }
+}

@@ -1,0 +1,159 @@
+//! Starts and stops one replica.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use countersign_api::seal::Sealer;
+use kube::Client;
+use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use crate::cache::Cache;
+use crate::metrics::Metrics;
+use crate::workload::Upgrades;
+use crate::{Options, admission, certificate, hooks, key, reconcile};
+
+const LEASE_SECONDS: u64 = 10;
+const LEASE_RENEWAL_MARGIN_SECONDS: u64 = 6;
+/// The API server goes on calling a stopping replica until its endpoint is gone everywhere.
+const LINGER: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot connect to the cluster: {0}")]
+    Connect(#[source] Box<kube::Error>),
+    #[error(transparent)]
+    LoadKey(#[from] key::Error),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, #[source] std::io::Error),
+    #[error("cannot listen for signals: {0}")]
+    WatchSignals(#[source] std::io::Error),
+    #[error("cannot join the leader election: {0}")]
+    Elect(#[source] Box<LeaseManagerError>),
+    #[error("the hook failed: {0}")]
+    RunHook(#[source] Box<kube::Error>),
+}
+
+/// What every part of a replica shares.
+pub(crate) struct Context {
+    pub options: Options,
+    /// Its default namespace is the operator's own.
+    pub client: Client,
+    pub identity: String,
+    pub sealer: Sealer,
+    pub cache: Cache,
+    pub metrics: Metrics,
+    pub upgrades: Upgrades,
+}
+
+pub struct Operator(Arc<Context>);
+
+impl Operator {
+    pub async fn connect(options: Options) -> Result<Self, Error> {
+        let client = Client::try_default().await.map_err(|error| Error::Connect(error.into()))?;
+        Ok(Self(Arc::new(Context {
+            sealer: key::load_or_create(&client, &options.name).await?,
+            identity: std::env::var("HOSTNAME")
+                .unwrap_or_else(|_| countersign_api::names::random_token()),
+            cache: Cache::default(),
+            metrics: Metrics::default(),
+            upgrades: Upgrades::new(options.upgrade_batch),
+            options,
+            client,
+        })))
+    }
+
+    pub fn client(&self) -> Client {
+        self.0.client.clone()
+    }
+
+    pub fn sealer(&self) -> Sealer {
+        self.0.sealer.clone()
+    }
+
+    /// Runs until SIGTERM. It needs a multi-threaded runtime.
+    pub async fn run(self) -> Result<(), Error> {
+        let context = self.0;
+        if let Some(hook) = context.options.hook {
+            return hooks::run(hook, &context).await.map_err(|error| Error::RunHook(error.into()));
+        }
+        let mut terminate = signal(SignalKind::terminate()).map_err(Error::WatchSignals)?;
+        let (ready, stopping) = (Arc::new(AtomicBool::new(false)), CancellationToken::new());
+        let probes = listen(context.options.metrics_listen).await?;
+        tokio::spawn(
+            axum::serve(probes, probe_routes(context.clone(), ready.clone())).into_future(),
+        );
+
+        let serve = async {
+            let webhook = listen(context.options.webhook_listen).await?;
+            let (certificates, ()) =
+                tokio::join!(certificate::maintain(context.clone()), Cache::fill(&context));
+            tokio::spawn(admission::serve(
+                context.clone(),
+                webhook,
+                certificates,
+                stopping.clone(),
+            ));
+            ready.store(true, Ordering::Relaxed);
+            info!(key = context.sealer.public_key(), "ready");
+            lead_when_elected(&context, join_election(&context).await?).await;
+            Ok::<_, Error>(())
+        };
+        tokio::select! {
+            stopped = serve => stopped?,
+            _ = terminate.recv() => {}
+        }
+        // The lease is released meanwhile, because its receiver has been dropped.
+        stopping.cancel();
+        tokio::time::sleep(LINGER).await;
+        Ok(())
+    }
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
+    TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))
+}
+
+fn probe_routes(context: Arc<Context>, ready: Arc<AtomicBool>) -> Router {
+    let readiness = move || async move {
+        if ready.load(Ordering::Relaxed) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+    };
+    Router::new()
+        .route("/healthz", get(|| async { StatusCode::OK }))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(move || async move { context.metrics.page() }))
+}
+
+async fn join_election(context: &Context) -> Result<watch::Receiver<bool>, Error> {
+    let manager = LeaseManagerBuilder::new(context.client.clone(), &context.options.name)
+        .with_namespace(context.client.default_namespace())
+        .with_identity(&context.identity)
+        .with_duration(LEASE_SECONDS)
+        .with_grace(LEASE_RENEWAL_MARGIN_SECONDS)
+        .build()
+        .await
+        .map_err(|error| Error::Elect(error.into()))?;
+    Ok(manager.watch().await.0)
+}
+
+async fn lead_when_elected(context: &Arc<Context>, mut elected: watch::Receiver<bool>) {
+    while elected.wait_for(|leads| *leads).await.is_ok() {
+        info!("leading");
+        context.metrics.leader.set(1);
+        tokio::select! {
+            () = reconcile::every_product(context) => {}
+            _ = elected.wait_for(|leads| !leads) => {}
+        }
+        context.metrics.leader.set(0);
+        info!("no longer leading");
+    }
+}

@@ -1,0 +1,55 @@
+use std::net::SocketAddr;
+
+use countersign_contract::Duration;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// Names the operator's Deployment, Lease, Secrets, webhook Service and webhook configuration
+    #[arg(long, default_value = "countersign")]
+    pub name: String,
+    /// The image that customers' pods run
+    #[arg(long)]
+    pub runtime_image: String,
+    /// Its pull policy
+    #[arg(long, default_value = "IfNotPresent")]
+    pub runtime_image_pull_policy: String,
+    /// A pull Secret that each product's namespace holds
+    #[arg(long = "runtime-image-pull-secret")]
+    pub runtime_image_pull_secrets: Vec<String>,
+    /// How many customers move to a new runtime image at once
+    #[arg(long, default_value_t = 5)]
+    pub upgrade_batch: usize,
+    /// The cluster's DNS domain
+    #[arg(long, default_value = "cluster.local")]
+    pub cluster_domain: String,
+    /// Where customers reach the portal
+    #[arg(long)]
+    pub portal_url: Option<String>,
+    /// Where the portal listens
+    #[arg(long, default_value = "0.0.0.0:8081")]
+    pub portal_listen: SocketAddr,
+    /// Where the admission webhook listens
+    #[arg(long, default_value = "0.0.0.0:9443")]
+    pub webhook_listen: SocketAddr,
+    /// Where /metrics, /healthz and /readyz listen
+    #[arg(long, default_value = "0.0.0.0:9090")]
+    pub metrics_listen: SocketAddr,
+    /// How long the webhook's certificate lasts; it is renewed halfway
+    #[arg(long, default_value = "90d", value_parser = duration)]
+    pub certificate_lifetime: Duration,
+    /// Does one step for the Helm chart and exits
+    #[arg(long, value_enum)]
+    pub hook: Option<Hook>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Hook {
+    /// Waits until the API server gets an answer from the webhook
+    AwaitWebhook,
+    /// Stops the operator and removes its finalizers, so that no namespace is left hanging on them
+    Uninstall,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    Duration::try_from(text.to_owned()).map_err(|error| error.to_string())
+}

@@ -1,0 +1,48 @@
+//! A Package is not deleted until its customers have left it.
+
+use std::collections::HashSet;
+
+use countersign_api::Objects;
+use countersign_api::names::PACKAGE_FINALIZER;
+use countersign_api::resources::Package;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::{Error, Scope, during, write_all};
+use crate::operator::Context;
+
+pub(super) async fn hold_packages_in_use(scope: &Scope, objects: &Objects) -> Result<(), Error> {
+    let in_use: HashSet<_> =
+        objects.installations.values().flat_map(|customer| customer.packages()).collect();
+    let mut writes = Vec::new();
+    for (name, package) in &objects.packages {
+        let held = in_use.contains(name.as_str());
+        writes.push(async move {
+            set(&scope.context, package, held).await.map_err(during("set a Package's finalizer"))
+        });
+    }
+    write_all(writes).await.map(drop)
+}
+
+pub(crate) async fn set(context: &Context, package: &Package, held: bool) -> kube::Result<()> {
+    let is_held = package.finalizers().iter().any(|finalizer| finalizer == PACKAGE_FINALIZER);
+    if is_held == held || (held && package.metadata.deletion_timestamp.is_some()) {
+        return Ok(());
+    }
+    let others =
+        package.finalizers().iter().map(String::as_str).filter(|name| *name != PACKAGE_FINALIZER);
+    let finalizers: Vec<_> = others.chain(held.then_some(PACKAGE_FINALIZER)).collect();
+    let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": package.resource_version()}});
+    let packages = Api::<Package>::namespaced(
+        context.client.clone(),
+        &package.namespace().unwrap_or_default(),
+    );
+    match packages.patch(&package.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await {
+        Ok(patched) => context.cache.refresh(patched),
+        // The watch is about to bring the newer version, and with it another pass.
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}

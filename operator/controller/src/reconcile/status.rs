@@ -1,0 +1,206 @@
+//! Shows an outcome in the objects' statuses. A status that has not changed is not written.
+
+use std::collections::{BTreeMap, HashMap};
+
+use countersign_api::decide::{Judged, Publication, Standing};
+use countersign_api::names::FIELD_MANAGER;
+use countersign_api::resources::{
+    Applied, CapabilityStatus, DecidedStatus, InstallationStatus, Observed, PackageStatus,
+    ProductStatus, READY, SourceStatus,
+};
+use countersign_api::{Objects, Outcome};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use kube::core::object::HasStatus;
+use serde::Serialize;
+use serde_json::json;
+
+use super::sources::Sources;
+use super::{Error, Scope, during, write_all};
+use crate::cache::Cached;
+use crate::metrics::{Census, ObjectLabels};
+
+const MAX_CHANGES: usize = 50;
+
+pub(super) async fn publish(
+    scope: &Scope,
+    objects: &Objects,
+    outcome: &Outcome,
+    sources: &Sources,
+    installations: BTreeMap<String, InstallationStatus>,
+    census: &mut Census,
+) -> Result<(), Error> {
+    let mut batch =
+        Batch { scope, now: Timestamp::now(), writes: Vec::new(), counts: HashMap::new() };
+    for (name, status) in installations {
+        batch.show(objects.installations[&name].as_ref(), status);
+    }
+    for standing in outcome.capabilities.values() {
+        batch.show(standing.capability.as_ref(), capability(standing));
+    }
+    for (name, block) in &objects.blocks {
+        batch.show(block.as_ref(), decided(block.metadata.generation, &outcome.blocks[name]));
+    }
+    for (name, approval) in &objects.approvals {
+        batch.show(
+            approval.as_ref(),
+            decided(approval.metadata.generation, &outcome.approvals[name]),
+        );
+    }
+    batch.flush().await?;
+
+    // These sum up the others, so whoever waits on one finds the others already there.
+    for (name, source) in &objects.sources {
+        if let Some(status) = sources.status(source, &outcome.sources[name].verdict) {
+            batch.show(source.as_ref(), status);
+        }
+    }
+    for publication in outcome.packages.values() {
+        batch.show(publication.package.as_ref(), package(publication, objects));
+    }
+    for (name, product) in &objects.products {
+        let observed = Observed::new(product.metadata.generation, &outcome.products[name].verdict);
+        batch.show(product.as_ref(), ProductStatus { observed, ..totals(scope, outcome) });
+    }
+    census.show(std::mem::take(&mut batch.counts));
+    batch.flush().await
+}
+
+fn totals(scope: &Scope, outcome: &Outcome) -> ProductStatus {
+    let approved = outcome.capabilities.values().filter(|standing| standing.approved.is_some());
+    ProductStatus {
+        observed: Observed::default(),
+        operator_key: Some(scope.context.sealer.public_key().to_owned()),
+        portal_url: scope.context.options.portal_url.clone(),
+        capabilities: Some(outcome.capabilities.len() as u32),
+        approved: Some(approved.count() as u32),
+        customers: Some(outcome.installations.len() as u32),
+    }
+}
+
+fn capability(standing: &Standing) -> CapabilityStatus {
+    let (current, approved) = (standing.current.as_deref(), standing.approved.as_ref());
+    let snapshot = current.map(|current| &current.snapshot);
+    CapabilityStatus {
+        observed: Observed::new(standing.capability.metadata.generation, &standing.verdict),
+        fingerprint: current.map(|current| current.fingerprint.clone()),
+        approved_fingerprint: approved.map(|approved| approved.fingerprint.clone()),
+        tool: snapshot.map(|snapshot| snapshot.name.clone()),
+        risk: snapshot.map(|snapshot| snapshot.risk),
+        reasons: current.map(|current| current.reasons.clone()).unwrap_or_default(),
+        requires_user_identity: snapshot.map(|snapshot| snapshot.requires_user_identity),
+        root: snapshot.map(|snapshot| snapshot.root),
+        selected_by: standing.selection.as_ref().map(|selection| selection.actor.name.clone()),
+        approved_by: approved.map(|approved| approved.by()),
+        changes: standing.changes.iter().take(MAX_CHANGES).cloned().collect(),
+    }
+}
+
+fn decided(generation: Option<i64>, judged: &Judged) -> DecidedStatus {
+    let by = judged.decision.as_ref().map(|decision| decision.actor.name.clone());
+    DecidedStatus { observed: Observed::new(generation, &judged.verdict), by }
+}
+
+fn package(
+    Publication { package, verdict, frozen }: &Publication,
+    objects: &Objects,
+) -> PackageStatus {
+    let name = package.name_any();
+    let customers = objects
+        .installations
+        .values()
+        .filter(|customer| customer.packages().any(|held| held == name));
+    let frozen = frozen.as_ref();
+    // What it froze as is still true while its bytes are missing.
+    let earlier = package.status.as_ref().and_then(|status| status.digest.clone());
+    PackageStatus {
+        observed: Observed::new(package.metadata.generation, verdict),
+        digest: frozen.map(|frozen| frozen.digest.clone()).or(earlier),
+        tools: frozen.map(|frozen| frozen.needs.risks.total()),
+        risks: frozen.map(|frozen| frozen.needs.risks),
+        published_by: frozen.map(|frozen| frozen.record.spec.entry.actor.name.clone()),
+        customers: Some(customers.count() as u32),
+    }
+}
+
+trait Status: Clone + PartialEq + Serialize {
+    fn observed(&self) -> &Observed;
+    fn observed_mut(&mut self) -> &mut Observed;
+}
+
+macro_rules! statuses {
+    ($($status:ty),+) => {$(
+        impl Status for $status {
+            fn observed(&self) -> &Observed {
+                &self.observed
+            }
+
+            fn observed_mut(&mut self) -> &mut Observed {
+                &mut self.observed
+            }
+        }
+    )+};
+}
+
+statuses!(
+    ProductStatus,
+    SourceStatus,
+    CapabilityStatus,
+    DecidedStatus,
+    PackageStatus,
+    InstallationStatus
+);
+
+struct Batch<'a> {
+    scope: &'a Scope,
+    now: Timestamp,
+    writes: Vec<BoxFuture<'a, Result<(), Error>>>,
+    counts: HashMap<ObjectLabels, i64>,
+}
+
+impl Batch<'_> {
+    fn show<K: Applied + Cached + HasStatus<Status: Status>>(
+        &mut self,
+        object: &K,
+        mut status: K::Status,
+    ) {
+        status.observed_mut().date(object.status().map(Status::observed), self.now);
+        if let Some(ready) = status.observed().condition(READY) {
+            let labels = ObjectLabels {
+                namespace: self.scope.namespace.clone(),
+                kind: K::KIND.to_string(),
+                reason: ready.reason.clone(),
+                ready: ready.status.to_lowercase(),
+            };
+            *self.counts.entry(labels).or_default() += 1;
+        }
+        if object.status() == Some(&status) {
+            return;
+        }
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": object.uid()},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let patch =
+            Patch::<()>::Json(serde_json::from_value(patch).expect("two operations are a patch"));
+        let parameters =
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let (scope, name) = (self.scope, object.name_any());
+        let write = async move {
+            match scope.api::<K>().patch_status(&name, &parameters, &patch).await {
+                Ok(written) => scope.context.cache.refresh(written),
+                Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {}
+                Err(error) => return Err(during("write a status")(error)),
+            }
+            Ok(())
+        };
+        self.writes.push(write.boxed());
+    }
+
+    async fn flush(&mut self) -> Result<(), Error> {
+        write_all(std::mem::take(&mut self.writes)).await.map(drop)
+    }
+}

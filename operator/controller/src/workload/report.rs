@@ -1,0 +1,183 @@
+//! An Installation's status: what is really being served, not what was asked for.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use countersign_api::resources::{
+    InstallationStatus, OUTDATED, Observed, READY, Reason, STORE_READY, Verdict, some_of,
+};
+use countersign_upstream::Client;
+use kube::api::DynamicObject;
+use tokio::time::Instant;
+
+use super::Customer;
+use super::pod::{DIGEST_ANNOTATION, PACKAGE_ANNOTATION, PORT, VERSION_ANNOTATION};
+use crate::job::Job;
+use crate::kinds::Child;
+
+/// Nodes take a moment to route a Service to new pods, and away from old ones.
+const ROUTING_DELAY: Duration = Duration::from_millis(1500);
+const STORE_PROBE_PERIOD: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub(super) struct Reporter {
+    rolled_out_at: Option<Instant>,
+    store_probe: Option<Job<bool>>,
+    store_probed_at: Option<Instant>,
+    store_answers: Option<bool>,
+}
+
+impl Reporter {
+    pub(super) fn status(
+        &mut self,
+        customer: Customer,
+        deployment: Option<&DynamicObject>,
+        trouble: Option<Verdict>,
+    ) -> InstallationStatus {
+        let Customer { plan, .. } = customer;
+        let earlier = plan.installation.status.clone().unwrap_or_default();
+        let template = |key: &str| {
+            Some(
+                deployment?.data["spec"]["template"]["metadata"]["annotations"][key]
+                    .as_str()?
+                    .to_owned(),
+            )
+        };
+        let deployed = template(PACKAGE_ANNOTATION);
+        let was_serving = earlier.package == deployed && earlier.observed.holds(READY);
+        let is_serving = self.is_serving(customer, deployment, was_serving);
+        let (package, version, digest) = match deployment {
+            Some(_) if is_serving => {
+                let digest = template(DIGEST_ANNOTATION).and_then(|digest| digest.try_into().ok());
+                (deployed.clone(), template(VERSION_ANNOTATION), digest)
+            }
+            Some(_) => (earlier.package, earlier.version, earlier.digest),
+            None => (None, None, None),
+        };
+
+        let mut verdict = plan.obstacle.clone().or(trouble).unwrap_or_else(|| match &version {
+            Some(_) if is_serving && plan.restrictions.suspended => {
+                Reason::Suspended.because("every call is refused until suspend is removed")
+            }
+            Some(version) if is_serving => Reason::Serving.because(format!("serving {version}")),
+            _ => rollout(customer, deployment),
+        });
+        if let Some(version) = version.as_ref().filter(|_| {
+            !verdict.is_ready() && package.as_ref() != Some(&plan.installation.spec.package)
+        }) {
+            verdict.message += &format!("; {version} is still being served");
+        }
+        let mut observed = Observed::new(plan.installation.metadata.generation, &verdict);
+        if let Some(outdated) =
+            plan.runtime.as_ref().map(|runtime| &runtime.outdated).filter(|tools| !tools.is_empty())
+        {
+            let message = format!(
+                "the source has changed or lost the operations behind {}, so calls to them may fail; publish and install a new version",
+                some_of(outdated.iter())
+            );
+            observed = observed.with(OUTDATED, true, &Reason::SourceChanged.because(message));
+        }
+        match self.store(customer, package.is_some()) {
+            Some(store) => observed = observed.with(STORE_READY, store.is_ready(), &store),
+            // Not yet probed by this leader.
+            None if plan.settings.serving.store.is_some() => {
+                observed.conditions.extend(earlier.observed.condition(STORE_READY).cloned())
+            }
+            None => {}
+        }
+        InstallationStatus {
+            observed,
+            endpoint: deployment.map(|_| endpoint(customer)),
+            rolling_to: deployed.filter(|deployed| Some(deployed) != package.as_ref()),
+            package,
+            version,
+            digest,
+            api_key_secret: deployment.and_then(|_| plan.generated_api_key()),
+        }
+    }
+
+    fn is_serving(
+        &mut self,
+        customer: Customer,
+        deployment: Option<&DynamicObject>,
+        was_serving: bool,
+    ) -> bool {
+        if !deployment.is_some_and(is_rolled_out) {
+            self.rolled_out_at = None;
+            return false;
+        }
+        was_serving
+            || customer
+                .scope
+                .is_due(*self.rolled_out_at.get_or_insert_with(Instant::now) + ROUTING_DELAY)
+    }
+
+    /// The runtime cannot reach the API server, so it is asked.
+    fn store(&mut self, customer: Customer, has_pods: bool) -> Option<Verdict> {
+        let Customer { scope, view, name, plan, .. } = customer;
+        if plan.settings.serving.store.is_none() {
+            self.store_answers = None;
+            let is_needed = plan.runtime.as_ref().is_some_and(|runtime| runtime.frozen.needs.store);
+            return is_needed.then(|| {
+                Reason::NoStore
+                    .because("its priced, root and async capabilities are refused; set spec.store")
+            });
+        }
+        self.store_answers = Job::collect(&mut self.store_probe).or(self.store_answers);
+        let service =
+            view.child(Child::Service, name).filter(|_| has_pods && self.store_probe.is_none());
+        if service.is_some()
+            && self.store_probed_at.is_none_or(|last| scope.is_due(last + STORE_PROBE_PERIOD))
+        {
+            static CLIENT: LazyLock<Client> = LazyLock::new(Client::default);
+            let url = format!("{}/storez", service_url(customer));
+            self.store_probe =
+                Some(Job::spawn(&scope.wake, async move { CLIENT.get(&url).await.is_ok() }));
+            self.store_probed_at = Some(Instant::now());
+        }
+        Some(match self.store_answers? {
+            true => Reason::StoreReachable.because("the store answers"),
+            false => Reason::StoreUnreachable.because("the store does not answer, so calls that need it are refused; the pods' logs say why"),
+        })
+    }
+}
+
+/// Whether every pod is from the present template, and ready.
+pub(super) fn is_rolled_out(deployment: &DynamicObject) -> bool {
+    let status = &deployment.data["status"];
+    let count = |field: &str| status[field].as_i64().unwrap_or(0);
+    let wanted = deployment.data["spec"]["replicas"].as_i64().unwrap_or(1);
+    Some(count("observedGeneration")) >= deployment.metadata.generation
+        && ["replicas", "updatedReplicas", "availableReplicas"]
+            .iter()
+            .all(|field| count(field) == wanted)
+}
+
+fn rollout(customer: Customer, deployment: Option<&DynamicObject>) -> Verdict {
+    let current = deployment
+        .filter(|d| d.data["status"]["observedGeneration"].as_i64() >= d.metadata.generation);
+    let mut conditions =
+        current.iter().flat_map(|d| d.data["status"]["conditions"].as_array()).flatten();
+    let failure = conditions.find(|c| {
+        c["reason"] == "ProgressDeadlineExceeded"
+            || (c["type"] == "ReplicaFailure" && c["status"] == "True")
+    });
+    match failure.and_then(|failure| failure["message"].as_str()) {
+        Some(why) => Reason::RolloutFailed.because(format!(
+            "{why}; see `kubectl describe pods -l countersign.dev/installation={}`",
+            customer.name
+        )),
+        None => Reason::RollingOut
+            .because(format!("starting the pods for {}", customer.plan.installation.spec.package)),
+    }
+}
+
+fn endpoint(customer: Customer) -> String {
+    let base =
+        customer.plan.settings.serving.public_url.clone().unwrap_or_else(|| service_url(customer));
+    format!("{}/mcp", base.trim_end_matches('/').trim_end_matches("/mcp"))
+}
+
+fn service_url(Customer { scope, name, .. }: Customer) -> String {
+    format!("http://{name}.{}.svc.{}:{PORT}", scope.namespace, scope.context.options.cluster_domain)
+}
