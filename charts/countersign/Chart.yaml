@@ -1,0 +1,8 @@
+apiVersion: v2
+name: countersign
+description: Turns a vendor's API into approved, pinned MCP tools for each customer
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.32.0-0"
+keywords: [mcp, operator, openapi]

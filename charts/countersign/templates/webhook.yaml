@@ -1,0 +1,34 @@
+# The operator sets caBundle itself.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: countersign
+  labels: {{- include "countersign.labels" . | nindent 4 }}
+webhooks:
+  - name: admission.countersign.dev
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 15
+    clientConfig:
+      service: {name: countersign-webhook, namespace: {{ .Release.Namespace }}, path: /admit}
+    rules:
+      - apiGroups: [countersign.dev]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [products, sources, capabilities, approvals, packages, installations, blocks]
+      - apiGroups: [countersign.dev]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [auditrecords]
+    # Neither deleting a namespace nor removing a finalizer may depend on the webhook being up.
+    matchConditions:
+      - name: not-the-namespace-controller
+        expression: >-
+          !(request.operation == 'DELETE' && request.userInfo.username in
+          ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'])
+      - name: touches-the-spec-or-the-stamp
+        expression: >-
+          request.operation != 'UPDATE' || object.?spec != oldObject.?spec ||
+          object.metadata.?annotations[?'countersign.dev/stamp'] !=
+          oldObject.metadata.?annotations[?'countersign.dev/stamp']
