@@ -22,20 +22,42 @@ pub(super) fn read(file: &Path) -> Result<Restrictions, Error> {
     serde_json::from_slice(&json).map_err(|error| Error::Parse(file.to_owned(), error))
 }
 
-/// An update that cannot be read lifts nothing: the last good one stands.
 pub(super) async fn follow(file: PathBuf, current: Arc<ArcSwap<Restrictions>>) {
     let mut failing = false;
     loop {
         tokio::time::sleep(REREAD).await;
-        let update = read(&file);
-        match &update {
-            Ok(update) if *update != **current.load() => {
-                tracing::info!(restrictions = ?update, "the restrictions changed");
-                current.store(Arc::new(update.clone()));
-            }
-            Err(error) if !failing => tracing::warn!(%error, "keeping the last restrictions"),
-            _ => {}
+        let outcome = reread(&file, &current);
+        if let (Err(error), false) = (&outcome, failing) {
+            tracing::warn!(%error, "keeping the last restrictions");
         }
-        failing = update.is_err();
+        failing = outcome.is_err();
+    }
+}
+
+fn reread(file: &Path, current: &ArcSwap<Restrictions>) -> Result<(), Error> {
+    let update = read(file)?;
+    if update != **current.load() {
+        tracing::info!(restrictions = ?update, "the restrictions changed");
+        current.store(Arc::new(update));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_update_that_cannot_be_read_lifts_nothing() {
+        let (file, current) = (tempfile::NamedTempFile::new().unwrap(), ArcSwap::default());
+        let update = |json: &str| {
+            std::fs::write(&file, json).unwrap();
+            (reread(file.path(), &current).is_ok(), current.load().suspended)
+        };
+        assert_eq!(update(r#"{"suspended": true, "denied": []}"#), (true, true));
+        for broken in ["", "{}", r#"{"suspended": fal"#] {
+            assert_eq!(update(broken), (false, true));
+        }
+        assert_eq!(update(r#"{"suspended": false, "denied": []}"#), (true, false));
     }
 }

@@ -28,11 +28,11 @@ pub(super) struct Answer {
 
 impl Answer {
     pub(super) fn into_wire(self) -> Wire {
-        let start = Wire::new().text(r#"{"jsonrpc":"2.0","id":"#).text(self.id);
-        match self.result {
-            Ok(result) => start.text(r#","result":"#).then(result).text("}"),
-            Err(error) => start.text(r#","error":"#).value(&error).text("}"),
-        }
+        let rest = match self.result {
+            Ok(result) => result.after(r#","result":"#),
+            Err(error) => Wire::new().text(r#","error":"#).value(&error),
+        };
+        rest.after(self.id).after(r#"{"jsonrpc":"2.0","id":"#).text("}")
     }
 }
 

@@ -30,7 +30,7 @@ impl std::ops::Deref for Text<'_> {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Message<'a> {
+pub(super) struct Message<'a, P = Params<'a>> {
     #[serde(borrow)]
     jsonrpc: Text<'a>,
     #[serde(borrow, default, deserialize_with = "even_null")]
@@ -38,10 +38,9 @@ pub(super) struct Message<'a> {
     /// Absent from a response, which this server never asks for and so ignores.
     #[serde(borrow)]
     pub(super) method: Option<Text<'a>>,
+    pub(super) params: Option<P>,
     result: Option<IgnoredAny>,
     error: Option<IgnoredAny>,
-    #[serde(borrow)]
-    params: Option<&'a RawValue>,
 }
 
 /// The params of every method that is served.
@@ -58,12 +57,12 @@ pub(super) struct Params<'a> {
     #[serde(borrow)]
     pub(super) request_id: Option<&'a RawValue>,
     #[serde(borrow, rename = "_meta")]
-    pub(super) meta: Option<Meta<'a>>,
+    meta: Option<Meta<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Meta<'a> {
+struct Meta<'a> {
     #[serde(borrow, rename = "io.modelcontextprotocol/protocolVersion")]
     protocol_version: Option<Text<'a>>,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
@@ -85,28 +84,32 @@ fn is_string_or_number(json: &RawValue) -> bool {
 }
 
 impl<'a> Message<'a> {
-    pub(super) fn parse(json: &'a [u8]) -> Result<Self, RpcError> {
-        let message: Self =
-            serde_json::from_slice(json).map_err(|error| RpcError::parse(&error))?;
-        if &*message.jsonrpc != "2.0" {
+    /// An error comes with the id to answer, if that much could be read.
+    pub(super) fn parse(json: &'a [u8]) -> Result<Self, (Option<&'a RawValue>, RpcError)> {
+        let error = match serde_json::from_slice::<Self>(json) {
+            Ok(message) => return message.checked().map_err(|error| (None, error)),
+            Err(error) => RpcError::invalid_params(format!("Invalid params: {error}.")),
+        };
+        let envelope = serde_json::from_slice::<Message<'a, IgnoredAny>>(json);
+        match envelope.map_err(|error| RpcError::parse(&error)).and_then(Message::checked) {
+            Ok(envelope) => Err((envelope.id, error)),
+            Err(error) => Err((None, error)),
+        }
+    }
+}
+
+impl<P> Message<'_, P> {
+    fn checked(self) -> Result<Self, RpcError> {
+        if &*self.jsonrpc != "2.0" {
             return Err(RpcError::invalid_request(r#"jsonrpc must be "2.0"."#));
         }
-        if !message.id.is_none_or(is_string_or_number) {
+        if !self.id.is_none_or(is_string_or_number) {
             return Err(RpcError::invalid_request("id must be a string or a number."));
         }
-        if message.method.is_none() && message.result.or(message.error).is_none() {
+        if self.method.is_none() && self.result.or(self.error).is_none() {
             return Err(RpcError::invalid_request("method is missing."));
         }
-        Ok(message)
-    }
-
-    pub(super) fn params(&self) -> Result<Params<'a>, RpcError> {
-        match self.params.map(RawValue::get) {
-            None => Ok(Params::default()),
-            Some(json) if json.starts_with('{') => serde_json::from_str(json)
-                .map_err(|error| RpcError::invalid_params(format!("Invalid params: {error}."))),
-            Some(_) => Err(RpcError::invalid_params("params must be an object.")),
-        }
+        Ok(self)
     }
 }
 

@@ -121,39 +121,37 @@ impl Endpoint {
     }
 
     async fn handle(self: &Arc<Self>, post: Post<'_>, json: &[u8]) -> Handled {
-        let message = match Message::parse(json) {
+        let shared = |id: &RawValue| post.body.slice_ref(id.get().as_bytes());
+        let refuse = |id, error| Handled::Answered(Answer { id, result: Err(error) });
+        let Message { id, method, params, .. } = match Message::parse(json) {
             Ok(message) => message,
-            Err(error) => return Handled::Answered(unidentified(error)),
+            Err((id, error)) => return refuse(id.map_or(NO_ID, shared), error),
         };
-        let (Some(method), Some(id)) = (message.method.as_deref(), message.id) else {
-            self.hear(post.caller, &message);
-            return Handled::Accepted;
-        };
-        let id = post.body.slice_ref(id.get().as_bytes());
-        let handled = self.request(post, &message, method, &id).await;
-        handled.unwrap_or_else(|error| Handled::Answered(Answer { id, result: Err(error) }))
-    }
-
-    fn hear(&self, caller: &Caller, notification: &Message<'_>) {
-        if notification.method.as_deref() == Some("notifications/cancelled")
-            && let Ok(Params { request_id: Some(id), .. }) = notification.params()
-        {
-            self.cancellations.cancel(caller, id.get());
+        let params = params.unwrap_or_default();
+        match (method.as_deref(), id.map(shared), params.request_id) {
+            (Some(method), Some(id), _) => {
+                let handled = self.request(post, method, &params, &id).await;
+                handled.unwrap_or_else(|error| refuse(id, error))
+            }
+            (Some("notifications/cancelled"), None, Some(cancelled)) => {
+                self.cancellations.cancel(post.caller, cancelled.get());
+                Handled::Accepted
+            }
+            _ => Handled::Accepted,
         }
     }
 
     async fn request(
         self: &Arc<Self>,
         post: Post<'_>,
-        message: &Message<'_>,
         method: &str,
+        params: &Params<'_>,
         id: &Bytes,
     ) -> Result<Handled, RpcError> {
-        let params = message.params()?;
         let revision = params.revision(method, post.headers)?;
         self.executor.check_open()?;
         if method != "tools/call" {
-            let result = self.describe(method, &params, revision);
+            let result = self.describe(method, params, revision);
             return Ok(Handled::Answered(Answer { id: id.clone(), result }));
         }
         let name = params.name.as_deref();
@@ -224,8 +222,10 @@ fn no_arguments<'a>() -> &'a RawValue {
 
 /// Whether a header names a media type.
 fn names(headers: &HeaderMap, header: HeaderName, media_type: &str) -> bool {
-    let values = headers.get_all(header).into_iter().filter_map(|value| value.to_str().ok());
-    let mut essences =
-        values.flat_map(|text| text.split(',')).filter_map(|item| item.split(';').next());
-    essences.any(|essence| essence.trim_ascii().eq_ignore_ascii_case(media_type))
+    let starts = |item: &[u8]| {
+        let start = item.trim_ascii_start().get(..media_type.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(media_type.as_bytes()))
+    };
+    let mut values = headers.get_all(header).into_iter();
+    values.any(|value| value.as_bytes().split(|byte| *byte == b',').any(starts))
 }

@@ -15,6 +15,8 @@ use serde::Serialize;
 /// A multiple of three, so that base64 needs no padding between chunks.
 const CHUNK_BYTES: usize = 3 << 16;
 
+type Encoder = fn(&[u8], &mut Vec<u8>);
+
 enum Piece {
     Verbatim(Bytes),
     /// UTF-8, to go inside a JSON string.
@@ -46,6 +48,11 @@ impl Wire {
     /// The inside of a string, without its quotes.
     pub(super) fn base64(self, bytes: Bytes) -> Self {
         self.with(Piece::Base64(bytes))
+    }
+
+    pub(super) fn after(mut self, json: impl Into<Bytes>) -> Self {
+        self.0.push_front(Piece::Verbatim(json.into()));
+        self
     }
 
     pub(super) fn then(mut self, mut more: Self) -> Self {
@@ -109,24 +116,22 @@ impl Iterator for Wire {
 impl Piece {
     /// Writes up to a chunk, and says whether that was all.
     fn write_some(&mut self, out: &mut Vec<u8>) -> bool {
-        let rest = match self {
-            Self::Verbatim(rest) => {
-                out.extend_from_slice(&rest.split_to(rest.len().min(CHUNK_BYTES)));
-                rest
-            }
+        let is_text = matches!(self, Self::Escaped(_));
+        let (rest, write): (_, Encoder) = match self {
+            Self::Verbatim(rest) => (rest, |chunk, out| out.extend_from_slice(chunk)),
+            Self::Escaped(rest) => (rest, escape),
             Self::Base64(rest) => {
-                let chunk = rest.split_to(rest.len().min(CHUNK_BYTES));
-                out.extend_from_slice(BASE64_STANDARD.encode(chunk).as_bytes());
-                rest
-            }
-            Self::Escaped(rest) => {
-                let starts_a_character = |at: &usize| rest[*at] & 0xc0 != 0x80;
-                let end = (CHUNK_BYTES..rest.len()).find(starts_a_character);
-                escape(&rest.split_to(end.unwrap_or(rest.len())), out);
-                rest
+                (rest, |chunk, out| out.extend(BASE64_STANDARD.encode(chunk).bytes()))
             }
         };
-        rest.is_empty()
+        // Text is cut only where a character starts.
+        let may_end = |at: &usize| !is_text || rest[*at] & 0xc0 != 0x80;
+        let Some(end) = (CHUNK_BYTES..rest.len()).find(may_end) else {
+            write(rest, out);
+            return true;
+        };
+        write(&rest.split_to(end), out);
+        false
     }
 }
 

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONNECTION, CONTENT_TYPE, HOST, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, Request, StatusCode};
+use http_body_util::Limited;
 use hyper::body::Incoming;
 use tower_service::Service;
 
@@ -23,6 +24,8 @@ use crate::refusal::{Code, Refusal};
 use crate::telemetry::Telemetry;
 
 const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
+/// Anybody can post to a page.
+const MAX_PAGE_REQUEST_BYTES: usize = 16 << 10;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) struct Routes {
@@ -110,17 +113,30 @@ impl Routes {
                     let metadata = Json(auth::resource_metadata(&self.executor, oidc, &base));
                     Ok(([(ACCESS_CONTROL_ALLOW_ORIGIN, "*")], metadata).into_response())
                 }
-                None => Ok(self.hand_to(&self.pages, head, Body::new(body)).await),
+                None => Ok(self
+                    .hand_to(
+                        &self.pages,
+                        head,
+                        Body::new(Limited::new(body, MAX_PAGE_REQUEST_BYTES)),
+                    )
+                    .await),
             },
         }
     }
 
     /// Strangers are turned away first, so that they use up neither the rate nor memory.
-    async fn admit(&self, head: &Parts, body: Incoming) -> Result<(Caller, Bytes), Refusal> {
-        address::check_origin(&head.headers, self.public_url())?;
-        let caller = self.authenticator.authenticate(&head.headers).await?;
-        self.executor.limits().pace()?;
-        Ok((caller, body::read(body, self.executor.limits()).await?))
+    async fn admit(&self, head: &Parts, mut body: Incoming) -> Result<(Caller, Bytes), Refusal> {
+        let admitted = async {
+            address::check_origin(&head.headers, self.public_url())?;
+            let caller = self.authenticator.authenticate(&head.headers).await?;
+            self.executor.limits().pace()?;
+            Ok((caller, body::read(&mut body, self.executor.limits()).await?))
+        };
+        let admitted = admitted.await;
+        if admitted.is_err() {
+            body::discard(body).await;
+        }
+        admitted
     }
 
     async fn hand_to(&self, router: &Router, mut head: Parts, body: Body) -> Response {

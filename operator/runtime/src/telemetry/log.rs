@@ -4,6 +4,8 @@ use std::io::Write;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
 use serde::Serialize;
 
 use crate::lock;
@@ -11,6 +13,7 @@ use crate::lock;
 /// How long lines gather before they are written.
 const GATHER: Duration = Duration::from_millis(20);
 const MAX_PENDING_BYTES: usize = 4 << 20;
+const CLOCK: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
 
 #[derive(Default)]
 pub(super) struct Log {
@@ -23,6 +26,23 @@ struct State {
     pending: Vec<u8>,
     /// Whether the thread has lines to write, so that it needs no waking.
     busy: bool,
+}
+
+/// The rest of a JSON object.
+pub(super) struct Line<'a>(&'a mut Vec<u8>);
+
+impl Line<'_> {
+    /// `name` must need no escaping.
+    pub(super) fn field(&mut self, name: &'static str, value: &(impl Serialize + ?Sized)) {
+        self.verbatim(",\"");
+        self.verbatim(name);
+        self.verbatim("\":");
+        serde_json::to_writer(&mut *self.0, value).expect("a field serialises");
+    }
+
+    pub(super) fn verbatim(&mut self, json: &str) {
+        self.0.extend_from_slice(json.as_bytes());
+    }
 }
 
 impl Log {
@@ -42,13 +62,17 @@ impl Log {
     }
 
     /// Returns false if the line was dropped because nothing is reading the log.
-    pub(super) fn write(&self, line: &impl Serialize) -> bool {
+    pub(super) fn write(&self, fill: impl FnOnce(&mut Line<'_>)) -> bool {
         let mut state = lock(&self.state);
         if state.pending.len() > MAX_PENDING_BYTES {
             return false;
         }
-        serde_json::to_writer(&mut state.pending, line).expect("a log line serialises");
-        state.pending.push(b'\n');
+        let mut line = Line(&mut state.pending);
+        line.verbatim(r#"{"time":""#);
+        CLOCK.print_timestamp(&Timestamp::now(), &mut *line.0).expect("writing to memory");
+        line.verbatim("\"");
+        fill(&mut line);
+        line.verbatim("}\n");
         if !std::mem::replace(&mut state.busy, true) {
             self.changed.notify_all();
         }
@@ -79,17 +103,18 @@ mod tests {
     fn every_line_is_written_in_order_by_the_time_of_a_flush() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let log = Log::start(file.reopen().unwrap());
-        assert!((0..1000).all(|number| log.write(&number)));
+        assert!((0..1000).all(|number| log.write(|line| line.field("number", &number))));
         log.flush(Duration::from_secs(60));
-        let expected: String = (0..1000).map(|number| format!("{number}\n")).collect();
-        assert_eq!(std::fs::read_to_string(file.path()).unwrap(), expected);
+        let written = std::fs::read_to_string(file.path()).unwrap();
+        let lines = written.lines().map(|line| line.parse::<serde_json::Value>().unwrap());
+        assert!(lines.map(|line| line["number"].as_i64().unwrap()).eq(0..1000));
     }
 
     #[test]
     fn with_no_reader_lines_are_dropped_rather_than_kept() {
         let (_unread, pipe) = std::io::pipe().unwrap();
         let log = Log::start(pipe);
-        let line = "x".repeat(1 << 16);
-        assert!(!(0..1000).all(|_| log.write(&line)));
+        let text = "x".repeat(1 << 16);
+        assert!(!(0..1000).all(|_| log.write(|line| line.field("text", &text))));
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use countersign_contract::config::RuntimeConfig;
 pub use record::Record;
+use serde_json::json;
 pub use trace::Error;
 pub(crate) use trace::Parent;
 
@@ -23,6 +24,8 @@ const FLUSH_TIME: Duration = Duration::from_secs(2);
 pub(crate) struct Telemetry {
     config: Arc<RuntimeConfig>,
     log: Arc<Log>,
+    /// What every line says.
+    log_fields: String,
     metrics: Metrics,
     tracer: Option<Exporter>,
 }
@@ -34,6 +37,11 @@ impl Telemetry {
             config: Arc::clone(config),
             tracer: tracing.map(|tracing| Exporter::start(tracing, config)).transpose()?,
             log: Log::start(std::io::stdout()),
+            log_fields: format!(
+                r#","event":"call","installation":{},"version":{}"#,
+                json!(config.installation),
+                json!(config.version)
+            ),
             metrics: Metrics::new(config),
         }))
     }

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 use countersign_contract::Risk;
 use countersign_upstream::Progress;
 use http::{HeaderMap, HeaderValue};
-use serde::{Serialize, Serializer};
 
 use super::Telemetry;
+use super::log::Line;
 use super::metrics::CallLabels;
 use super::trace::{Parent, Trace};
 use crate::auth::Caller;
@@ -32,30 +32,6 @@ pub struct Record {
     status: Option<u16>,
     notes: Vec<(&'static str, String)>,
     discarded: bool,
-}
-
-#[derive(Serialize)]
-struct Line<'a> {
-    time: jiff::Timestamp,
-    event: &'static str,
-    installation: &'a str,
-    version: &'a str,
-    surface: &'static str,
-    caller: &'a str,
-    tool: Option<&'a str>,
-    risk: Option<Risk>,
-    outcome: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<u16>,
-    duration_ms: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    trace_id: Option<&'a str>,
-    #[serde(flatten, serialize_with = "as_map")]
-    notes: &'a [(&'static str, String)],
-}
-
-fn as_map<S: Serializer>(notes: &[(&str, String)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(notes.iter().map(|(name, value)| (name, value)))
 }
 
 impl Record {
@@ -136,35 +112,41 @@ impl Record {
     pub(crate) fn trace(&self) -> &Trace {
         &self.trace
     }
+
+    fn write_line(&self, line: &mut Line<'_>, elapsed: Duration) {
+        line.verbatim(&self.telemetry.log_fields);
+        line.field("surface", self.surface);
+        line.field("caller", self.caller.id());
+        if let Some((tool, risk)) = &self.tool {
+            line.field("tool", tool);
+            line.field("risk", risk);
+        }
+        line.field("outcome", self.outcome);
+        if let Some(status) = &self.status {
+            line.field("status", status);
+        }
+        line.field("duration_ms", &(elapsed.as_micros() as f64 / 1e3));
+        if let Some(id) = self.trace.id() {
+            line.field("trace_id", id);
+        }
+        for (name, value) in &self.notes {
+            line.field(name, value);
+        }
+    }
 }
 
 impl Drop for Record {
     fn drop(&mut self) {
-        let Telemetry { config, log, metrics, .. } = &*self.telemetry;
+        let Telemetry { log, metrics, .. } = &*self.telemetry;
         metrics.calls_in_flight.dec();
         if self.discarded {
             return;
         }
         let elapsed = self.started.elapsed();
-        let (tool, risk) = self.tool.take().unzip();
-        let line = Line {
-            time: jiff::Timestamp::now(),
-            event: "call",
-            installation: &config.installation,
-            version: &config.version,
-            surface: self.surface,
-            caller: self.caller.id(),
-            tool: tool.as_deref(),
-            risk,
-            outcome: self.outcome,
-            status: self.status,
-            duration_ms: elapsed.as_micros() as f64 / 1e3,
-            trace_id: self.trace.id(),
-            notes: &self.notes,
-        };
-        if !log.write(&line) {
+        if !log.write(|line| self.write_line(line, elapsed)) {
             metrics.dropped_log_lines.inc();
         }
+        let tool = self.tool.take().map(|(name, _)| name);
         self.trace.end(tool.as_deref(), self.outcome);
         metrics.call_seconds.observe(elapsed.as_secs_f64());
         let labels = CallLabels { tool: tool.unwrap_or_default(), outcome: self.outcome };
