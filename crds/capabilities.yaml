@@ -134,6 +134,12 @@ spec:
                 description: Makes it a root action where the rules do not. `false` changes nothing.
                 nullable: true
                 type: boolean
+              rootTier:
+                description: >-
+                  The tier of `auth.oidc.tiers` whose members approve it as a root action.
+                  Defaults to `owner`.
+                nullable: true
+                type: string
               scopes:
                 description: Scopes that a caller must hold, all of them.
                 items:
@@ -166,7 +172,9 @@ spec:
                 pattern: ^[A-Za-z0-9_-]{1,64}$
                 type: string
               webUrl:
-                description: A template for the page where a person can see the result.
+                description: |-
+                  A template for the page where a person can see the result, such as
+                  `https://shop.example/orders/{result.id}`. `{params.NAME}` takes an argument.
                 nullable: true
                 type: string
             required:
