@@ -1,1 +1,23 @@
+//! Countersign's web pages: the vendor's [`Console`] with its REST API, the customer's [`portal`],
+//! and the security [`Review`].
+//!
+//! Nothing is decided here. Every page shows what [`countersign_api::decide`] says, and every
+//! button writes an object that `kubectl` could have written.
 
+mod actions;
+mod cache;
+mod console;
+mod difference;
+mod html;
+mod inventory;
+mod mirror;
+pub mod portal;
+mod refusal;
+mod rest;
+pub mod review;
+mod visit;
+mod web;
+mod wording;
+
+pub use console::{Console, Error};
+pub use review::Review;

@@ -1,0 +1,36 @@
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Remembers up to `CAPACITY` results, and starts afresh when it is full.
+pub(crate) struct Cache<K, V, const CAPACITY: usize>(Mutex<HashMap<K, Arc<V>>>);
+
+impl<K, V, const CAPACITY: usize> Default for Cache<K, V, CAPACITY> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V, const CAPACITY: usize> Cache<K, V, CAPACITY> {
+    pub(crate) fn get_or<E>(
+        &self,
+        key: K,
+        compute: impl FnOnce() -> Result<V, E>,
+    ) -> Result<Arc<V>, E> {
+        let mut known = lock(&self.0);
+        if let Some(value) = known.get(&key) {
+            return Ok(value.clone());
+        }
+        if known.len() >= CAPACITY {
+            known.clear();
+        }
+        let value = Arc::new(compute()?);
+        known.insert(key, value.clone());
+        Ok(value)
+    }
+}
+
+/// Nothing behind this crate's locks is left half changed by a panic.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

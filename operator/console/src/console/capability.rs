@@ -1,0 +1,56 @@
+//! One Capability: its contract, how it drifted, and its history.
+
+use axum::extract::Path;
+use maud::html;
+
+use super::layout::{Screen, Tab, name_heading, standing_tag};
+use super::{contract, history, queue};
+use crate::html::{self, Page};
+use crate::refusal::Refusal;
+
+const HISTORY_SHOWN: usize = 20;
+
+pub(super) async fn page(
+    screen: Screen,
+    Path((_, name)): Path<(String, String)>,
+) -> Result<Page, Refusal> {
+    let standing = screen.view.standing(&name)?;
+    let snapshot = standing.current.as_ref().map(|current| &current.snapshot);
+    let tool = snapshot.map_or(&name, |snapshot| &snapshot.name);
+    let is_waiting = standing.awaits_approval();
+    let here = format!("/capabilities/{name}");
+    let entries: Vec<_> =
+        screen.view.outcome.history.about(&name).rev().take(HISTORY_SHOWN).collect();
+    let tags = html! {
+        @if let Some(snapshot) = snapshot {
+            (html::risk(snapshot.risk)) (html::flags(snapshot.requires_user_identity, snapshot.root))
+        }
+        (standing_tag(standing))
+    };
+    let may_withdraw = screen.may.withdraw && !screen.approvals_of(standing).is_empty();
+    let content = html! {
+        (name_heading("Capability", tool, tags))
+        @if standing.approved.is_none() && !is_waiting { p.note.bad { (html::sentence(&standing.verdict.message)) } }
+        @if let Some(differences) = screen.view.differences(standing).filter(|_| is_waiting) {
+            section.card {
+                header { h2 { "What changed" } }
+                @if !standing.changes.is_empty() { div.body { (html::changes(&*standing.changes)) } }
+                (contract::against_approved(&differences))
+            }
+        }
+        @if let Some(current) = &standing.current { (contract::whole(current)) }
+        section.card.decision[is_waiting] {
+            header.cluster {
+                h2.grow { "Decisions" }
+                @if may_withdraw { (screen.undo("withdraw", "Withdraw", &name, &here)) }
+                @if screen.may.deselect { (screen.undo("deselect", "Deselect", &name, "/operations")) }
+            }
+            dl.body.facts { (queue::people(&screen, standing)) }
+            @if is_waiting { footer { (screen.approval(standing, &here)) } }
+        }
+        @if !entries.is_empty() {
+            section.card { header { h2 { "History" } } (history::table(&screen, &entries)) }
+        }
+    };
+    Ok(screen.page(if is_waiting { Tab::Queue } else { Tab::Operations }, tool, content))
+}

@@ -1,0 +1,164 @@
+//! A contract, and two of them side by side.
+
+use std::time::Duration;
+
+use countersign_api::decide::Current;
+use countersign_contract::{Binding, Schema, Snapshot};
+use maud::{Markup, html};
+use serde_json::{Value, json};
+use similar::{ChangeTag, TextDiff};
+
+use crate::difference::Difference;
+use crate::html::{self, text};
+
+/// Past this, more words are marked than changed.
+const LONGEST_WORD_DIFF: Duration = Duration::from_millis(20);
+
+/// Rows of differences, each with a remark under its place.
+pub(super) fn side_by_side<'a>(
+    sides: [&str; 2],
+    differences: impl IntoIterator<Item = (&'a Difference, Option<String>)>,
+) -> Markup {
+    let rows = html! {
+        @for (difference, remark) in differences {
+            @let [old, new] = marked(difference);
+            tr {
+                th scope="row" { (difference.place) @if let Some(remark) = remark { small { (remark) } } }
+                (cell("old", sides[0], old))
+                (cell("new", sides[1], new))
+            }
+        }
+    };
+    html! { div.comparison { (html::table(&["Where", sides[0], sides[1]], rows)) } }
+}
+
+pub(super) fn against_approved(differences: &[Difference]) -> Markup {
+    if differences.is_empty() {
+        return html! { p.body { "It is again exactly what was approved, but a revocation is final." } };
+    }
+    side_by_side(["Was approved", "Now"], differences.iter().map(|difference| (difference, None)))
+}
+
+fn cell(side: &str, label: &str, value: Option<Markup>) -> Markup {
+    html! {
+        @match value {
+            Some(value) => td class={ "prose " (side) } data-label=(label) { (value) },
+            None => td.soft data-label=(label) { "absent" },
+        }
+    }
+}
+
+/// Both sides, with the words that differ struck out or underlined.
+fn marked(Difference { old, new, .. }: &Difference) -> [Option<Markup>; 2] {
+    let (Some(old), Some(new)) = (old, new) else {
+        return [old, new].map(|side| side.as_deref().map(text));
+    };
+    let diff = TextDiff::configure().timeout(LONGEST_WORD_DIFF).diff_words(old, new);
+    let side = |other: ChangeTag| {
+        let words: Vec<_> = diff.iter_all_changes().filter(|word| word.tag() != other).collect();
+        html! {
+            @for run in words.chunk_by(|a, b| a.tag() == b.tag()) {
+                @let words = text(&run.iter().map(|word| word.value()).collect::<String>());
+                @match run[0].tag() {
+                    ChangeTag::Equal => (words),
+                    ChangeTag::Delete => del { (words) },
+                    ChangeTag::Insert => ins { (words) },
+                }
+            }
+        }
+    };
+    [Some(side(ChangeTag::Insert)), Some(side(ChangeTag::Delete))]
+}
+
+/// What it calls, and why it is rated as it is.
+pub(super) fn rating(current: &Current) -> Markup {
+    html! {
+        dt { "Calls" } dd { code { (request(&current.snapshot)) } " " span.soft { "on " (current.snapshot.source) } }
+        @if !current.reasons.is_empty() { dt { "Why this risk" } dd { (text(&current.reasons.join("; "))) } }
+    }
+}
+
+fn request(snapshot: &Snapshot) -> String {
+    match &snapshot.binding {
+        Binding::Http(http) => format!("{} {}{}", http.method, http.base_path, http.path),
+        Binding::Mcp(mcp) => format!("MCP tool {}", mcp.tool),
+        Binding::Graphql(graphql) => format!("GraphQL field {}", graphql.field),
+    }
+}
+
+pub(super) fn arguments(snapshot: &Snapshot) -> Markup {
+    let schema = snapshot.input_schema.to_value();
+    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
+    if properties.is_empty() && snapshot.pins.is_empty() {
+        return html! { p.body.soft { "It takes no arguments." } };
+    }
+    let rows = html! {
+        @for (name, property) in properties {
+            tr {
+                th scope="row" {
+                    span.name { (text(name)) }
+                    @if required.iter().any(|listed| listed == name) { " " span.tag { "Required" } }
+                }
+                td.soft { (type_of(property)) }
+                td.prose { (text(property["description"].as_str().unwrap_or_default())) }
+            }
+        }
+        @for (name, pin) in &snapshot.pins {
+            tr {
+                th scope="row" { span.name { (text(name)) } " " span.tag { "Pinned" } }
+                td.soft { (type_of(&pin.schema.to_value())) }
+                td { code { (json!(pin.value)) } }
+            }
+        }
+    };
+    html::table(&["Argument", "Type", "Description"], rows)
+}
+
+fn type_of(schema: &Value) -> String {
+    match &schema["type"] {
+        Value::String(only) => only.clone(),
+        Value::Array(all) => all.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" or "),
+        _ => "see the schema".to_owned(),
+    }
+}
+
+/// Everything that would ship.
+pub(super) fn whole(current: &Current) -> Markup {
+    let snapshot = &current.snapshot;
+    let schema = |title: &str, schema: &Schema| {
+        html! { details { summary { (title) } pre { (text(&format!("{:#}", schema.to_value()))) } } }
+    };
+    html! {
+        section.card {
+            header { h2 { "What would ship" } }
+            dl.body.facts {
+                dt { "Description" } dd.prose { (text(&snapshot.description)) }
+                (rating(current))
+                (policies(snapshot))
+                dt { "Fingerprint" } dd { code { (current.fingerprint) } }
+            }
+            (arguments(snapshot))
+            (schema("Input schema", &snapshot.input_schema))
+            @if let Some(output) = &snapshot.output_schema { (schema("Output schema", output)) }
+            details { summary { "How a call becomes a request" } pre { (format!("{:#}", json!(snapshot.binding))) } }
+        }
+    }
+}
+
+/// Those that its Capability has set.
+pub(super) fn policies(snapshot: &Snapshot) -> Markup {
+    let joined = |names: &std::collections::BTreeSet<String>| {
+        (!names.is_empty()).then(|| names.iter().cloned().collect::<Vec<_>>().join(", "))
+    };
+    let policies = [
+        ("Scopes", joined(&snapshot.scopes)),
+        ("Reply trimmed to", joined(&snapshot.response_fields)),
+        ("Credits a call", snapshot.cost.map(|cost| cost.credits.to_string())),
+        ("Runs", snapshot.is_async.then(|| "in the background".to_owned())),
+        ("Links to", snapshot.web_url.clone()),
+    ];
+    html! {
+        @for (name, value) in policies { @if let Some(value) = value { dt { (name) } dd { (value) } } }
+    }
+}

@@ -1,0 +1,102 @@
+//! The forms that select, deselect, approve and withdraw, and what answers them.
+
+use axum::body::Bytes;
+use axum::response::Redirect;
+use countersign_api::decide::Standing;
+use countersign_contract::Digest;
+use maud::{Markup, html};
+
+use super::layout::{Screen, own_page};
+use super::paging::Parameters;
+use crate::html;
+use crate::refusal::{Code, Refusal};
+use crate::wording::counted;
+
+pub(super) async fn make(screen: Screen, body: Bytes) -> Result<Redirect, Refusal> {
+    let form = Parameters::parse(&body);
+    let decision = form.get("decision").unwrap_or_default();
+    let name = form.get("name").unwrap_or_default();
+    let shown: Vec<_> = form.all("shown").map(read_shown).collect::<Result<_, _>>()?;
+    match (decision, shown.as_slice()) {
+        ("select", [(operation, fingerprint)]) => {
+            screen.select(operation, form.get("source"), Some(fingerprint)).await?;
+        }
+        ("approve", [_, ..]) => screen.approve(&shown, form.get("reason")).await?,
+        ("deselect", _) => screen.deselect(name).await?,
+        ("withdraw", _) => screen.withdraw(name).await?,
+        _ => return Err(Code::InvalidRequest.because("nothing was chosen")),
+    }
+    let queue = screen.url("");
+    let back = form.get("back").and_then(own_page).unwrap_or(&queue);
+    let joint = if back.contains('?') { '&' } else { '?' };
+    Ok(Redirect::to(&format!("{back}{joint}done={decision}&count={}", shown.len().max(1))))
+}
+
+/// A name, with the fingerprint that the page showed for it.
+pub(super) fn shown(name: &str, fingerprint: &Digest) -> String {
+    format!("{name}@{fingerprint}")
+}
+
+fn read_shown(field: &str) -> Result<(String, Digest), Refusal> {
+    let (name, fingerprint) = field.rsplit_once('@').unwrap_or((field, ""));
+    let fingerprint = fingerprint.to_owned().try_into();
+    Ok((name.to_owned(), fingerprint.map_err(|error| Code::InvalidRequest.because(error))?))
+}
+
+pub(super) fn confirmation(query: &Parameters) -> Markup {
+    let count = query.get("count").and_then(|count| count.parse().ok()).unwrap_or(1);
+    let message = match query.get("done") {
+        Some("approve") => {
+            format!("Your approval of {} is recorded.", counted(count, "capability"))
+        }
+        Some("select") => {
+            "Selected. Anything that needs an approval is in the review queue.".into()
+        }
+        Some("deselect") => "Deselected. Customers keep the packages that they have.".into(),
+        Some("withdraw") => "Withdrawn. Customers keep the packages that they have.".into(),
+        _ => return html! {},
+    };
+    html! { p.note.good role="status" { (message) } }
+}
+
+impl Screen {
+    /// A form that makes a decision and then returns to `back`, one of the product's pages.
+    pub(super) fn form(&self, class: &str, decision: &str, back: &str, fields: Markup) -> Markup {
+        html! {
+            form class=(class) method="post" action=(self.url("/decisions")) {
+                input type="hidden" name="decision" value=(decision);
+                input type="hidden" name="back" value=(self.url(back));
+                (fields)
+            }
+        }
+    }
+
+    /// One of the product's pages with the present filters and page number.
+    pub(super) fn here(&self, page: &str) -> String {
+        format!("{page}{}", self.query.with("page", self.query.get("page").unwrap_or("1")))
+    }
+
+    /// The button, for somebody whose approval would count; otherwise why there is none.
+    pub(super) fn approval(&self, standing: &Standing, back: &str) -> Markup {
+        let Some(current) = &standing.current else { return html! {} };
+        if let Some(obstacle) = self.approval_obstacle(standing) {
+            return html! { small { "Not yours to decide: " (html::sentence(&obstacle)) "." } };
+        }
+        let fields = html! {
+            input type="hidden" name="shown" value=(shown(&standing.name(), &current.fingerprint));
+            (reason_field())
+            button.primary { "Approve" span.unseen { " " (current.snapshot.name) } }
+        };
+        self.form("cluster", "approve", back, fields)
+    }
+
+    pub(super) fn undo(&self, decision: &str, label: &str, name: &str, back: &str) -> Markup {
+        let fields = html! { button.danger name="name" value=(name) { (label) } };
+        self.form("cluster", decision, back, fields)
+    }
+}
+
+pub(super) fn reason_field() -> Markup {
+    let label = "Reason, for the history (optional)";
+    html! { input.grow name="reason" maxlength="2048" placeholder=(label) aria-label=(label); }
+}

@@ -1,0 +1,204 @@
+//! The frame around each page of a product.
+
+use std::ops::Deref;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use countersign_api::decide::Standing;
+use countersign_api::resources::{Actor, Progress, Reason};
+use maud::{Markup, html};
+
+use super::access::SignedIn;
+use super::decisions;
+use super::paging::Parameters;
+use crate::html::{self, Page};
+use crate::refusal::{Code, Refusal};
+use crate::visit::Visit;
+use crate::wording;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tab {
+    Queue,
+    Operations,
+    Packages,
+    Customers,
+    History,
+}
+
+const TABS: [(Tab, &str, &str); 5] = [
+    (Tab::Queue, "Review queue", ""),
+    (Tab::Operations, "Operations", "/operations"),
+    (Tab::Packages, "Packages", "/packages"),
+    (Tab::Customers, "Customers", "/customers"),
+    (Tab::History, "History", "/history"),
+];
+
+/// A visit from a browser.
+pub(super) struct Screen {
+    visit: Visit,
+    pub query: Parameters,
+    can_sign_out: bool,
+}
+
+impl<S: Sync + Send> FromRequestParts<S> for Screen {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        Ok(Self {
+            visit: Visit::from_request_parts(parts, state).await?,
+            query: Parameters::parse(parts.uri.query().unwrap_or_default().as_bytes()),
+            can_sign_out: parts.extensions.get::<SignedIn>().is_some(),
+        })
+    }
+}
+
+impl Deref for Screen {
+    type Target = Visit;
+
+    fn deref(&self) -> &Visit {
+        &self.visit
+    }
+}
+
+impl Screen {
+    /// The address of one of this product's pages.
+    pub(super) fn url(&self, page: &str) -> String {
+        format!("/products/{}{page}", self.namespace())
+    }
+
+    pub(super) fn link(&self, collection: &str, name: &str, label: &str) -> Markup {
+        html! { a.name href=(self.url(&format!("/{collection}/{name}"))) { (label) } }
+    }
+
+    pub(super) fn actor(&self, actor: &Actor) -> String {
+        wording::actor(actor, self.view.state.objects.product().map(AsRef::as_ref))
+    }
+
+    pub(super) fn page(&self, tab: Tab, title: &str, content: Markup) -> Page {
+        let product = self.view.product_name();
+        let standings = self.view.outcome.capabilities.values();
+        let waiting = standings.filter(|standing| standing.awaits_approval()).count();
+        let body = html! {
+            header.bar {
+                div {
+                    a.skip.button href="#content" { "Skip to the content" }
+                    a.brand href="/products" { (html::logo()) "Countersign" }
+                    span.soft aria-hidden="true" { "/" }
+                    a href=(self.url("")) { strong { (product) } }
+                    span.soft.end { span.unseen { "Signed in as " } (self.user.name) }
+                    @if self.can_sign_out { (sign_out()) }
+                }
+                nav aria-label="Sections" {
+                    @for (each, label, page) in TABS {
+                        a href=(self.url(page)) aria-current=[(each == tab).then_some("page")] {
+                            (label)
+                            @if each == Tab::Queue && waiting > 0 { " " span.tag.accent { (wording::number(waiting)) } }
+                        }
+                    }
+                }
+            }
+            main #content {
+                @if let Err(verdict) = &self.view.outcome.product { p.note.bad { (html::sentence(&verdict.message)) } }
+                (decisions::confirmation(&self.query))
+                (content)
+            }
+        };
+        Page::new(&format!("{title} · {product} · Countersign"), body)
+    }
+}
+
+pub(super) fn heading(title: &str, lead: &str) -> Markup {
+    html! { div.heading { div { h1 { (title) } p { (lead) } } } }
+}
+
+/// The heading of a page about one thing.
+pub(super) fn name_heading(kind: &str, name: &str, beside: Markup) -> Markup {
+    html! {
+        div.heading {
+            div { span.eyebrow { (kind) } h1 { span.name { (name) } } }
+            div.cluster { (beside) }
+        }
+    }
+}
+
+pub(super) fn standing_tag(standing: &Standing) -> Markup {
+    let reason = standing.verdict.reason;
+    match reason {
+        Reason::Revoked => tag("bad", "Drifted"),
+        Reason::WordingAwaitsApproval => tag("accent", "Reworded"),
+        _ if standing.awaits_approval() => tag("accent", "Waiting"),
+        _ => reason_tag(reason),
+    }
+}
+
+pub(super) fn reason_tag(reason: Reason) -> Markup {
+    let tone = match reason.progress() {
+        Progress::Ready => "good",
+        Progress::Waiting => "warn",
+        Progress::Stalled => "bad",
+    };
+    tag(tone, &in_words(&reason.to_string()))
+}
+
+pub(super) fn tag(tone: &str, label: &str) -> Markup {
+    html! { span class={ "tag " (tone) } { (label) } }
+}
+
+/// `AwaitingConsent` and `awaitingConsent` are both `Awaiting consent`.
+pub(super) fn in_words(name: &str) -> String {
+    let mut words = String::new();
+    for letter in name.chars() {
+        match (words.is_empty(), letter.is_ascii_uppercase()) {
+            (true, _) => words.push(letter.to_ascii_uppercase()),
+            (false, true) => words.extend([' ', letter.to_ascii_lowercase()]),
+            (false, false) => words.push(letter),
+        }
+    }
+    words
+}
+
+pub(super) fn sign_out() -> Markup {
+    html! { form method="post" action="/sign-out" { button { "Sign out" } } }
+}
+
+pub(super) fn refusal(refusal: &Refusal, target: &str, can_sign_out: bool) -> Page {
+    let title = match refusal.code {
+        Code::Conflict => "Conflict: this is not what you saw",
+        Code::Forbidden | Code::Unauthenticated => "Not allowed",
+        Code::NotFound => "Not found",
+        Code::InvalidRequest => "That did not work",
+        Code::Unavailable => "Not available just now",
+    };
+    let product = target.strip_prefix("/products/").and_then(|rest| rest.split_once('/'));
+    let body = html! {
+        p role="alert" { (html::sentence(&refusal.message)) }
+        div.cluster {
+            @if let Some((namespace, _)) = product {
+                a.button.primary href={ "/products/" (namespace) } { "Back to the review queue" }
+            }
+            a.button href="/products" { "All products" }
+            @if can_sign_out { (sign_out()) }
+        }
+    };
+    Page::notice(title, body)
+}
+
+/// An address from a form, if it is safe to send the browser there.
+pub(super) fn own_page(address: &str) -> Option<&str> {
+    let is_plain = address.bytes().all(|byte| byte.is_ascii_graphic());
+    (is_plain && address.starts_with("/products")).then_some(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_form_cannot_send_the_browser_to_another_site() {
+        assert!(own_page("/products/shop?page=2").is_some());
+        for address in ["https://other.test", "//other.test", "/\\other.test", "/products\r\nX: y"]
+        {
+            assert_eq!(own_page(address), None);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The vendor's console: its server, and one module for each page.
+
+mod access;
+mod capability;
+mod causes;
+mod contract;
+mod customers;
+mod decisions;
+mod history;
+mod layout;
+mod operations;
+mod packages;
+mod paging;
+mod products;
+mod queue;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use access::{Gate, Owner};
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use kube::{Client, Config};
+use tokio::net::TcpListener;
+
+use crate::mirror::{Mirrors, Scope};
+use crate::refusal::Code;
+use crate::{rest, web};
+
+const IDLE: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot serve the console: {0}")]
+    Listen(#[from] std::io::Error),
+    #[error(
+        "a local console acts with your credentials, so it listens only on loopback, not on {0}; \
+         the chart's console.enabled serves one for others"
+    )]
+    CheckAddress(SocketAddr),
+    #[error("cannot set up a Kubernetes client: {0}")]
+    Connect(#[source] Box<kube::Error>),
+}
+
+/// The console and the REST API, on one listener.
+pub struct Console {
+    listener: TcpListener,
+    gate: Gate,
+    url: String,
+}
+
+impl Console {
+    /// For many people, each with their own token. The credential in `config` is never used.
+    pub fn shared(listener: TcpListener, mut config: Config) -> Result<Self, Error> {
+        config.auth_info = Default::default();
+        let url = format!("http://{}/", listener.local_addr()?);
+        let anonymous = connect(config)?;
+        let mirrors = Arc::new(Mirrors::new(Scope::Everything, IDLE));
+        Ok(Self { listener, gate: Gate { anonymous, mirrors, owner: None }, url })
+    }
+
+    /// For the one browser that opens [`Self::url`], with the credential in `config`.
+    pub async fn local(
+        listener: TcpListener,
+        config: Config,
+        namespace: &str,
+    ) -> Result<Self, Error> {
+        let address = listener.local_addr()?;
+        if !address.ip().is_loopback() {
+            return Err(Error::CheckAddress(address));
+        }
+        let mut console = Self::shared(listener, config.clone())?;
+        let client = connect(config)?;
+        // The product is read while the browser starts.
+        let mirror = console.gate.mirrors.open(&client, namespace);
+        tokio::spawn(async move { mirror.view().await });
+        let (owner, key) = Owner::new(client, address, namespace);
+        console.url += &format!("open/{key}");
+        console.gate.owner = Some(owner);
+        Ok(console)
+    }
+
+    /// Where to point a browser. A local console's address works once.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub async fn serve(self) -> Result<(), Error> {
+        let gate = Arc::new(self.gate);
+        let pages = pages()
+            .merge(access::routes())
+            .layer(middleware::from_fn_with_state(gate.clone(), access::explain_refusal));
+        let routes = pages
+            .merge(rest::routes())
+            .layer(middleware::from_fn_with_state(gate.clone(), access::admit))
+            .with_state(gate);
+        Ok(web::serve(self.listener, routes).await?)
+    }
+}
+
+fn connect(config: Config) -> Result<Client, Error> {
+    Client::try_from(config).map_err(|error| Error::Connect(error.into()))
+}
+
+fn pages() -> Router<Arc<Gate>> {
+    let product = Router::new()
+        .route("/", get(queue::page))
+        .route("/causes", get(causes::page))
+        .route("/capabilities/{name}", get(capability::page))
+        .route("/operations", get(operations::list))
+        .route("/operations/{source}/{name}", get(operations::page))
+        .route("/packages", get(packages::list))
+        .route("/packages/{name}", get(packages::page))
+        .route("/customers", get(customers::list))
+        .route("/customers/{name}", get(customers::page).post(customers::invite))
+        .route("/customers/{name}/review", get(customers::review))
+        .route("/history", get(history::page))
+        .route("/decisions", post(decisions::make));
+    Router::new()
+        .route("/", get(products::start))
+        .route("/products", get(products::list))
+        .nest("/products/{namespace}", product)
+        .fallback(async || Code::NotFound.because("there is no such page"))
+}

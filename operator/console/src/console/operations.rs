@@ -1,0 +1,127 @@
+//! What the sources offer, to search and select.
+
+use axum::extract::Path;
+use countersign_api::decide::Current;
+use maud::{Markup, html};
+
+use super::layout::{Screen, Tab, heading, name_heading, standing_tag, tag};
+use super::{contract, decisions};
+use crate::html::{self, Page, text};
+use crate::inventory::Offer;
+use crate::refusal::Refusal;
+use crate::wording::{counted, summary_and_details};
+
+const PAGE_SIZE: usize = 50;
+const STATES: [&str; 3] = ["selected", "not selected", "unsupported"];
+
+fn state(offer: &Offer) -> &'static str {
+    let [selected, not_selected, unsupported] = STATES;
+    match (offer.selections.is_empty(), offer.operation.unsupported()) {
+        (false, _) => selected,
+        (true, None) => not_selected,
+        (true, Some(_)) => unsupported,
+    }
+}
+
+pub(super) async fn list(screen: Screen) -> Page {
+    let (view, query) = (&screen.view, &screen.query);
+    let mut offers = view.offers();
+    let lead = format!(
+        "{} discovered. None reaches a customer unless somebody selects it.",
+        counted(offers.len(), "operation")
+    );
+    offers.retain(|offer| {
+        query.allows("source", offer.source)
+            && query.allows("risk", offer.operation.risk.as_str())
+            && query.allows("state", state(offer))
+            && offer.matches(query.search())
+    });
+    let (shown, pages) = query.page(&offers, PAGE_SIZE);
+    let sources = &view.state.catalogs;
+    let choices = html! {
+        @if sources.len() > 1 { (query.choice("source", "Any source", sources.keys())) }
+        (query.risk_choice())
+        (query.choice("state", "Any state", STATES))
+    };
+    let content = html! {
+        (heading("Operations", &lead))
+        (query.filters("Search by name, path or summary", choices))
+        div.card {
+            @if sources.is_empty() {
+                (html::empty("Nothing is discovered yet", "Add a Source with `countersign init`."))
+            } @else if shown.is_empty() {
+                (html::empty("Nothing matches", "Try fewer words, or another filter."))
+            } @else {
+                (html::table(&["Operation", "Calls", "Risk", "State"], html! { @for offer in shown { (row(&screen, offer)) } }))
+            }
+        }
+        (pages)
+    };
+    screen.page(Tab::Operations, "Operations", content)
+}
+
+fn row(screen: &Screen, offer: &Offer) -> Markup {
+    let operation = offer.operation;
+    let link = match offer.selections.as_slice() {
+        [only] => screen.link("capabilities", &only.name(), &operation.name),
+        _ => screen.link(&format!("operations/{}", offer.source), &operation.name, &operation.name),
+    };
+    html! {
+        tr {
+            th scope="row" { (link) small.prose { (text(summary_and_details(&operation.description).0)) } }
+            td { code.soft { (operation.key) } }
+            td { span.cluster { (html::risk(operation.risk)) (html::flags(operation.requires_user_identity, operation.root)) } }
+            td {
+                @if !offer.selections.is_empty() {
+                    span.cluster { @for standing in &offer.selections { (standing_tag(standing)) } }
+                } @else if let Some(reason) = operation.unsupported() {
+                    (tag("", "Unsupported")) small { (text(reason)) }
+                } @else if let Some((_, current)) = screen.may.select.then(|| offer.selection().ok()).flatten() {
+                    (selection(screen, &current, &screen.here("/operations")))
+                } @else {
+                    small { "Not selected" }
+                }
+            }
+        }
+    }
+}
+
+fn selection(screen: &Screen, current: &Current, back: &str) -> Markup {
+    let fields = html! {
+        input type="hidden" name="source" value=(current.snapshot.source);
+        input type="hidden" name="shown" value=(decisions::shown(&current.operation, &current.fingerprint));
+        button { "Select" span.unseen { " " (current.operation) } }
+    };
+    screen.form("cluster", "select", back, fields)
+}
+
+pub(super) async fn page(
+    screen: Screen,
+    Path((_, source, name)): Path<(String, String, String)>,
+) -> Result<Page, Refusal> {
+    let offer = screen.offer(&name, Some(&source))?;
+    let operation = offer.operation;
+    let current = offer.selection().map(|(_, current)| current);
+    let selectable =
+        current.as_ref().ok().filter(|_| screen.may.select && offer.selections.is_empty());
+    let tags = html! {
+        (html::risk(operation.risk))
+        (html::flags(operation.requires_user_identity, operation.root))
+        @if let Some(current) = selectable { (selection(&screen, current, &format!("/operations/{source}/{name}"))) }
+    };
+    let content = html! {
+        (name_heading("Operation", &operation.name, tags))
+        @for standing in &offer.selections {
+            @let capability = standing.name();
+            p.note { "Selected as " (screen.link("capabilities", &capability, &capability)) " " (standing_tag(standing)) }
+        }
+        @match &current {
+            Ok(current) => (contract::whole(current)),
+            Err(verdict) => {
+                p.note.warn { (html::sentence(&verdict.message)) }
+                p.prose { (text(&operation.description)) }
+            }
+        }
+    };
+    Ok(screen.page(Tab::Operations, &operation.name, content))
+}

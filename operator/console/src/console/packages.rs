@@ -1,0 +1,191 @@
+//! The versions, and how one differs from another.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use axum::extract::Path;
+use countersign_api::decide::{Frozen, Publication};
+use countersign_api::provenance::{Attribution, ToolProvenance};
+use countersign_contract::changes;
+use maud::{Markup, html};
+
+use super::contract;
+use super::layout::{Screen, Tab, heading, name_heading, reason_tag};
+use crate::difference;
+use crate::html::{self, Page};
+use crate::inventory::{Delta, Service};
+use crate::refusal::{Code, Refusal};
+use crate::wording::{counted, number};
+
+const PACKAGES_A_PAGE: usize = 25;
+const DIFFERENCES_A_PAGE: usize = 15;
+const TOOLS_A_PAGE: usize = 100;
+
+pub(super) async fn list(screen: Screen) -> Page {
+    let all = screen.view.publications();
+    let (shown, pages) = screen.query.page(&all, PACKAGES_A_PAGE);
+    let mut customers = HashMap::<_, usize>::new();
+    for plan in screen.view.outcome.installations.values() {
+        *customers.entry(Service::of(plan).package).or_default() += 1;
+    }
+    let rows = html! {
+        @for (name, publication) in shown {
+            tr {
+                th scope="row" { (screen.link("packages", name, &publication.package.spec.version)) }
+                @if let Some(frozen) = &publication.frozen {
+                    td { (html::risk_counts(frozen.needs.risks)) }
+                    td data-label="Changes" { (summary(previous(&all, name), frozen)) }
+                    td data-label="Customers" { (number(customers.get(&Some(name)).copied().unwrap_or(0))) }
+                    td data-label="Published by" { (screen.actor(&frozen.record.spec.entry.actor)) small { (html::time(frozen.record.spec.entry.time)) } }
+                } @else {
+                    td colspan="4" { (reason_tag(publication.verdict.reason)) small { (html::sentence(&publication.verdict.message)) } }
+                }
+            }
+        }
+    };
+    let content = html! {
+        (heading("Packages", "A package freezes what was approved, and then never changes."))
+        div.card {
+            @if all.is_empty() {
+                (html::empty("Nothing is published yet", "`countersign publish 1.0.0` freezes what is approved."))
+            } @else {
+                (html::table(&["Version", "Tools", "Changes", "Customers", "Published by"], rows))
+            }
+        }
+        (pages)
+    };
+    screen.page(Tab::Packages, "Packages", content)
+}
+
+/// A frozen package, with its version.
+type Edition<'a> = (&'a str, &'a Frozen);
+
+fn edition(publication: &Publication) -> Option<Edition<'_>> {
+    Some((&publication.package.spec.version, publication.frozen.as_ref()?))
+}
+
+fn previous<'a>(all: &[(&str, &'a Publication)], name: &str) -> Option<Edition<'a>> {
+    let lower = all.iter().skip_while(|(each, _)| *each != name).skip(1);
+    lower.map(|(_, publication)| *publication).find_map(edition)
+}
+
+fn summary(previous: Option<Edition>, frozen: &Frozen) -> String {
+    let Some((_, old)) = previous else { return "The first version".to_owned() };
+    let counts = counts(&Delta::between(old, frozen)).into_iter().filter(|(_, count)| *count > 0);
+    let parts: Vec<_> = counts
+        .map(|(delta, n)| format!("{} {}", number(n), delta.label().to_lowercase()))
+        .collect();
+    if parts.is_empty() { "The same tools".to_owned() } else { parts.join(", ") }
+}
+
+fn counts(deltas: &[(Delta, &ToolProvenance)]) -> [(Delta, usize); 4] {
+    Delta::ALL.map(|delta| (delta, deltas.iter().filter(|(each, _)| *each == delta).count()))
+}
+
+/// Its differences from the version before it or from `against`; with `tools`, all that it holds.
+pub(super) async fn page(
+    screen: Screen,
+    Path((_, name)): Path<(String, String)>,
+) -> Result<Page, Refusal> {
+    let (view, query) = (&screen.view, &screen.query);
+    let missing = |name: &str| Code::NotFound.because(format!("there is no Package {name}"));
+    let publication = view.outcome.packages.get(&name).ok_or_else(|| missing(&name))?;
+    let version = &publication.package.spec.version;
+    let title = name_heading("Package", version, reason_tag(publication.verdict.reason));
+    let Some(frozen) = &publication.frozen else {
+        let content =
+            html! { (title) p.note.warn { (html::sentence(&publication.verdict.message)) } };
+        return Ok(screen.page(Tab::Packages, version, content));
+    };
+    let all = view.publications();
+    let other = match query.get("against") {
+        Some(other) => {
+            Some(view.outcome.package(other).and_then(edition).ok_or_else(|| missing(other))?)
+        }
+        None => previous(&all, &name).filter(|_| query.get("tools").is_none()),
+    };
+    let editions = all.iter().filter(|(each, _)| *each != name).filter_map(|(_, p)| edition(p));
+    let others: Vec<_> = editions.map(|(version, _)| version).collect();
+    let entry = &frozen.record.spec.entry;
+    let content = html! {
+        (title)
+        div.card {
+            dl.body.facts {
+                dt { "Tools" } dd { (html::risk_counts(frozen.needs.risks)) }
+                dt { "Published by" } dd { (screen.actor(&entry.actor)) " " span.soft { (html::time(entry.time)) } }
+                dt { "Digest" } dd { code { (frozen.digest) } }
+            }
+            @if !others.is_empty() {
+                footer { form.cluster {
+                    label for="against" { "Compare with" }
+                    select #against name="against" {
+                        @for each in others { option selected[other.is_some_and(|(version, _)| version == each)] { (each) } }
+                    }
+                    button { "Compare" }
+                    @if other.is_some() { a.end href="?tools=1" { "List all its tools" } }
+                } }
+            }
+        }
+        @match other {
+            Some(other) => (comparison(&screen, other, (version, frozen))?),
+            None => (tools(&screen, frozen)),
+        }
+    };
+    Ok(screen.page(Tab::Packages, version, content))
+}
+
+fn comparison(screen: &Screen, old: Edition, new: Edition) -> Result<Markup, Refusal> {
+    let deltas = Delta::between(old.1, new.1);
+    let (shown, pages) = screen.query.page(&deltas, DIFFERENCES_A_PAGE);
+    let (before, after) = (screen.view.package(old.1)?, screen.view.package(new.1)?);
+    Ok(html! {
+        h2 { "From " (old.0) " to " (new.0) }
+        ul.tiles {
+            @for (delta, count) in counts(&deltas) { (html::tile(count, html! { (delta.label()) }, "")) }
+        }
+        @for (delta, tool) in shown {
+            @let (was, is) = (before.tool(&tool.tool), after.tool(&tool.tool));
+            article.card {
+                header.cluster {
+                    h3.name { (tool.tool) } (html::risk(tool.risk)) span.end.tag.accent { (delta.label()) }
+                }
+                @if let Some((was, is)) = was.zip(is) {
+                    @if *delta == Delta::Changed { div.body { (html::changes(&changes::between(was, is))) } }
+                    details open[*delta == Delta::Reworded] {
+                        summary { "Side by side" }
+                        (contract::side_by_side([old.0, new.0], difference::between(was, is).iter().map(|d| (d, None))))
+                    }
+                } @else if let Some(only) = was.or(is) {
+                    p.body.prose { (html::text(&only.description)) }
+                }
+            }
+        }
+        (pages)
+    })
+}
+
+fn tools(screen: &Screen, frozen: &Frozen) -> Markup {
+    let mut all: Vec<_> = frozen.provenance.tools.iter().collect();
+    all.sort_by_key(|tool| (Reverse(tool.risk), &tool.tool));
+    let (shown, pages) = screen.query.page(&all, TOOLS_A_PAGE);
+    let by = |Attribution { actor, time }: &Attribution| {
+        html! { div { (screen.actor(actor)) small { (html::time(*time)) } } }
+    };
+    let rows = html! {
+        @for tool in shown {
+            tr {
+                th.name scope="row" { (tool.tool) }
+                td { (html::risk(tool.risk)) }
+                td data-label="Selected by" { (by(&tool.selected)) }
+                td data-label="Approved by" { @for approval in &tool.approved { (by(approval)) } }
+            }
+        }
+    };
+    html! {
+        section.card {
+            header { h2 { (counted(all.len(), "tool")) } }
+            (html::table(&["Tool", "Risk", "Selected by", "Approved by"], rows))
+        }
+        (pages)
+    }
+}

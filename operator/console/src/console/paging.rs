@@ -1,0 +1,110 @@
+//! Query strings, and the filters and pages that they choose.
+
+use countersign_contract::Risk;
+use maud::{Markup, html};
+
+use crate::wording::number;
+
+/// The fields of a query string or a form. A name may repeat.
+#[derive(Clone, Default)]
+pub(super) struct Parameters(Vec<(String, String)>);
+
+impl Parameters {
+    pub(super) fn parse(encoded: &[u8]) -> Self {
+        Self(form_urlencoded::parse(encoded).into_owned().collect())
+    }
+
+    pub(super) fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn get(&self, name: &'static str) -> Option<&str> {
+        self.all(name).last().filter(|value| !value.is_empty())
+    }
+
+    /// Whether a filter is unset, or set to this value.
+    pub(super) fn allows(&self, name: &'static str, value: &str) -> bool {
+        self.get(name).is_none_or(|wanted| wanted == value)
+    }
+
+    pub(super) fn search(&self) -> &str {
+        self.get("q").unwrap_or_default()
+    }
+
+    /// The query string with one field replaced. A confirmation is shown once, so it is left out.
+    pub(super) fn with(&self, name: &str, value: &str) -> String {
+        let kept = self.0.iter().filter(|(key, _)| ![name, "done", "count"].contains(&&**key));
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        format!("?{}", query.extend_pairs(kept).append_pair(name, value).finish())
+    }
+
+    /// The items of the chosen page, or of the last if there are fewer, and the links to the others.
+    pub(super) fn page<'a, T>(&self, items: &'a [T], size: usize) -> (&'a [T], Markup) {
+        let pages = items.len().div_ceil(size).max(1);
+        let page = self.get("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
+        let (start, end) = ((page - 1) * size, items.len().min(page * size));
+        let to = |page: usize| self.with("page", &page.to_string());
+        let links = html! {
+            @if pages > 1 {
+                nav.cluster aria-label="Pages" {
+                    span.soft.grow { (number(start + 1)) " to " (number(end)) " of " (number(items.len())) }
+                    @if page > 1 { a.button rel="prev" href=(to(page - 1)) { "Previous" } }
+                    @if page < pages { a.button rel="next" href=(to(page + 1)) { "Next" } }
+                }
+            }
+        };
+        (&items[start..end], links)
+    }
+
+    pub(super) fn filters(&self, search_label: &str, choices: Markup) -> Markup {
+        html! {
+            form.cluster role="search" {
+                input.grow type="search" name="q" value=(self.search()) placeholder=(search_label) aria-label=(search_label);
+                (choices)
+                button { "Search" }
+            }
+        }
+    }
+
+    /// A drop-down list whose first entry, `any`, turns the filter off.
+    pub(super) fn choice<T: AsRef<str>>(
+        &self,
+        name: &'static str,
+        any: &str,
+        values: impl IntoIterator<Item = T>,
+    ) -> Markup {
+        html! {
+            select name=(name) aria-label=(name) {
+                option value="" { (any) }
+                @for value in values {
+                    @let value = value.as_ref();
+                    option selected[self.get(name) == Some(value)] { (value) }
+                }
+            }
+        }
+    }
+
+    pub(super) fn risk_choice(&self) -> Markup {
+        self.choice("risk", "Any risk", Risk::ALL.map(Risk::as_str))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_past_the_end_is_the_last_one() {
+        let page = |query: &str| Parameters::parse(query.as_bytes()).page(&[1, 2, 3], 2).0;
+        assert_eq!(page("page=2"), [3]);
+        assert_eq!(page("page=99"), [3]);
+        assert_eq!(page("page=0"), [1, 2]);
+        assert_eq!(page("page=x"), [1, 2]);
+    }
+
+    #[test]
+    fn the_next_page_keeps_the_filters_and_drops_the_confirmation() {
+        let query = Parameters::parse(b"q=a%26b&page=1&done=approve&count=2");
+        assert_eq!(query.with("page", "2"), "?q=a%26b&page=2");
+    }
+}

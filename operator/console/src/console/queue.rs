@@ -1,0 +1,197 @@
+//! The first page: what waits for an approval, and what drifted.
+
+use std::cmp::Reverse;
+use std::sync::LazyLock;
+
+use countersign_api::decide::{Current, Standing};
+use countersign_api::resources::{Reason, some_of};
+use countersign_contract::changes::Change;
+use maud::{Markup, html};
+
+use super::layout::{Screen, Tab, heading, standing_tag};
+use super::{causes, contract};
+use crate::html::{self, Page, text};
+use crate::inventory::has_words;
+use crate::mirror::View;
+use crate::wording::counted;
+
+const PAGE_SIZE: usize = 10;
+/// A longer comparison starts folded, unless it holds wording: no named change quotes that.
+const LONGEST_OPEN_COMPARISON: usize = 8;
+const STUCK_SHOWN: usize = 50;
+
+/// New wording has no named change, but it can be approved together all the same.
+static REWORDING: LazyLock<[Change; 1]> =
+    LazyLock::new(|| [Change::new("only the wording changed", false)]);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wait {
+    Drifted,
+    New,
+    Reworded,
+}
+
+impl Wait {
+    const ALL: [Self; 3] = [Self::Drifted, Self::New, Self::Reworded];
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Drifted => "drifted",
+            Self::New => "waiting",
+            Self::Reworded => "reworded",
+        }
+    }
+}
+
+/// A Capability that an Approval would put right.
+pub(super) struct Item<'a> {
+    pub name: &'a str,
+    pub standing: &'a Standing,
+    pub current: &'a Current,
+    /// Empty for one that was never approved.
+    pub changes: &'a [Change],
+    wait: Wait,
+}
+
+/// What drifted first, then the riskiest.
+pub(super) fn items(view: &View) -> Vec<Item<'_>> {
+    let waiting = view.outcome.capabilities.iter().filter(|(_, s)| s.awaits_approval());
+    let mut items: Vec<_> = waiting
+        .filter_map(|(name, standing)| {
+            let (wait, changes) = match standing.verdict.reason {
+                Reason::Revoked => (Wait::Drifted, &*standing.changes),
+                Reason::WordingAwaitsApproval => (Wait::Reworded, &REWORDING[..]),
+                _ => (Wait::New, &[][..]),
+            };
+            Some(Item { name, standing, current: standing.current.as_deref()?, changes, wait })
+        })
+        .collect();
+    items.sort_by_key(|item| (item.wait, Reverse(item.current.snapshot.risk)));
+    items
+}
+
+pub(super) async fn page(screen: Screen) -> Page {
+    let (view, query) = (&screen.view, &screen.query);
+    let all = items(view);
+    let count = |wait| all.iter().filter(|item| item.wait == wait).count();
+    let standings = || view.outcome.capabilities.values();
+    let approved = standings().filter(|standing| standing.approved.is_some()).count();
+    let is_chosen = |item: &&Item| {
+        let snapshot = &item.current.snapshot;
+        query.allows("state", item.wait.as_str())
+            && query.allows("risk", snapshot.risk.as_str())
+            && has_words(query.search(), &[item.name, &snapshot.name, &item.current.operation_key])
+    };
+    let chosen: Vec<_> = all.iter().filter(is_chosen).collect();
+    let (shown, pages) = query.page(&chosen, PAGE_SIZE);
+    let choices = html! {
+        (query.choice("state", "Any state", Wait::ALL.map(Wait::as_str))) (query.risk_choice())
+    };
+    let content = html! {
+        (heading("Review queue", "No write, and no change to anything approved, goes into a package until somebody approves it."))
+        (source_trouble(view))
+        ul.tiles aria-label="Capabilities by state" {
+            (html::tile(count(Wait::Drifted), html! { "Drifted" }, "The contract changed, so the approval is revoked"))
+            (html::tile(count(Wait::New), html! { "Waiting" }, "Selected, and not approved yet"))
+            (html::tile(count(Wait::Reworded), html! { "Reworded" }, "The approved wording still ships"))
+            (html::tile(approved, html! { "Ready to publish" }, &format!("Of {} selected", counted(standings().len(), "capability"))))
+        }
+        (causes::overview(&screen, &all))
+        @if all.is_empty() {
+            div.card { (html::empty("Nothing waits for a decision", "Select operations, and those that need an approval appear here.")) }
+        } @else {
+            h2.unseen { "One by one" }
+            @if all.len() > PAGE_SIZE || chosen.len() < all.len() { (query.filters("Search the queue", choices)) }
+            @if shown.is_empty() { div.card { (html::empty("Nothing matches", "Try fewer words, or another filter.")) } }
+            @for item in shown { (card(&screen, item)) }
+            (pages)
+        }
+        (stuck(&screen))
+    };
+    screen.page(Tab::Queue, "Review queue", content)
+}
+
+fn card(screen: &Screen, item: &Item) -> Markup {
+    let Item { name, standing, current, changes, wait } = item;
+    let snapshot = &current.snapshot;
+    html! {
+        article.card {
+            header.cluster {
+                h3 { (screen.link("capabilities", name, &snapshot.name)) }
+                (html::risk(snapshot.risk))
+                (html::flags(snapshot.requires_user_identity, snapshot.root))
+                span.end { (standing_tag(standing)) }
+            }
+            dl.body.facts {
+                @if *wait == Wait::Drifted { dt { "What changed" } dd { (html::changes(*changes)) } }
+                dt { "Description" } dd.prose { (text(&snapshot.description)) }
+                (contract::rating(current))
+                (contract::policies(snapshot))
+                (people(screen, standing))
+            }
+            @if let Some(differences) = screen.view.differences(standing) {
+                @let has_wording = differences.iter().any(|difference| difference.has_wording);
+                details open[has_wording || differences.len() <= LONGEST_OPEN_COMPARISON] {
+                    summary { "Side by side " small { (counted(differences.len(), "difference")) } }
+                    (contract::against_approved(&differences))
+                }
+            } @else {
+                details open { summary { "Arguments" } (contract::arguments(snapshot)) }
+            }
+            footer { (screen.approval(standing, &screen.here(""))) }
+        }
+    }
+}
+
+/// Who selected it, and who approved it.
+pub(super) fn people(screen: &Screen, standing: &Standing) -> Markup {
+    let approvals = standing.approved.iter().flat_map(|approved| &approved.records);
+    html! {
+        @if let Some(selection) = &standing.selection {
+            dt { "Selected by" } dd { (screen.actor(&selection.actor)) " " span.soft { (html::time(selection.time)) } }
+        }
+        @for record in approvals.chain(&standing.revoked) {
+            @let entry = &record.spec.entry;
+            dt { @if standing.revoked.is_some() { "Last approval" } @else { "Approved by" } }
+            dd { (screen.actor(&entry.actor)) " " span.soft { (html::time(entry.time)) } }
+        }
+    }
+}
+
+/// While a Source is not ready, the queue may be out of date.
+fn source_trouble(view: &View) -> Markup {
+    let ready = view.state.objects.sources.iter().filter_map(|(name, source)| {
+        Some((name, source.status.as_ref()?.observed.condition(countersign_api::resources::READY)?))
+    });
+    html! {
+        @for (name, condition) in ready.filter(|(_, condition)| condition.status != "True") {
+            p.note.warn { strong { "Source " (name) ": " } (html::sentence(&condition.message)) }
+        }
+    }
+}
+
+/// Those that no approval would put right, such as one whose operation is gone.
+fn stuck(screen: &Screen) -> Markup {
+    let standings = screen.view.outcome.capabilities.iter();
+    let stuck: Vec<_> =
+        standings.filter(|(_, s)| s.approved.is_none() && !s.awaits_approval()).collect();
+    let (shown, others) = stuck.split_at(stuck.len().min(STUCK_SHOWN));
+    let rows = html! {
+        @for (name, standing) in shown {
+            tr {
+                th scope="row" { (screen.link("capabilities", name, name)) }
+                td { (standing_tag(standing)) }
+                td { (html::sentence(&standing.verdict.message)) }
+            }
+        }
+    };
+    html! {
+        @if !stuck.is_empty() {
+            section.card {
+                header { h2 { "Needs a correction" } p { "No approval would put these right." } }
+                (html::table(&["Capability", "State", "Why"], rows))
+                @if !others.is_empty() { footer { "Also " (some_of(others.iter().map(|(name, _)| name))) "." } }
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The lists that both the pages and the REST API show.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use countersign_api::decide::Plan;
+use countersign_api::decide::{Current, Frozen, Publication, Standing};
+use countersign_api::provenance::ToolProvenance;
+use countersign_api::resources::{CapabilitySpec, Entry, READY, Verdict};
+use countersign_contract::{Catalog, Operation};
+
+use crate::mirror::View;
+
+/// A discovered operation.
+pub(crate) struct Offer<'a> {
+    pub source: &'a str,
+    pub operation: &'a Operation,
+    /// The Capabilities that select it.
+    pub selections: Vec<&'a Standing>,
+    catalog: &'a Catalog,
+}
+
+impl Offer<'_> {
+    /// The spec of its plain selection, and what that would ship.
+    pub(crate) fn selection(&self) -> Result<(CapabilitySpec, Current), Verdict> {
+        let mut spec = CapabilitySpec {
+            source: self.source.to_owned(),
+            operation: self.operation.name.clone(),
+            ..CapabilitySpec::default()
+        };
+        let current = Current::of(&spec, self.catalog, Some(self.operation))?;
+        spec.fingerprint = Some(current.fingerprint.clone());
+        Ok((spec, current))
+    }
+
+    /// Whether each word of the query is in its name, its request or its summary.
+    pub(crate) fn matches(&self, query: &str) -> bool {
+        let Operation { name, key, description, tag, .. } = self.operation;
+        let summary = description.lines().next().unwrap_or_default();
+        has_words(query, &[name, key, summary, tag.as_deref().unwrap_or_default()])
+    }
+}
+
+pub(crate) fn has_words(query: &str, fields: &[&str]) -> bool {
+    if query.is_empty() {
+        return true;
+    }
+    let text = fields.join(" ").to_lowercase();
+    query.to_lowercase().split_whitespace().all(|word| text.contains(word))
+}
+
+impl View {
+    pub(crate) fn offers(&self) -> Vec<Offer<'_>> {
+        let mut selections: HashMap<(&str, &str), Vec<&Standing>> = HashMap::new();
+        for standing in self.outcome.capabilities.values() {
+            if let Some(current) = &standing.current {
+                let key = (current.snapshot.source.as_str(), current.operation_key.as_str());
+                selections.entry(key).or_default().push(standing);
+            }
+        }
+        let mut offers = Vec::new();
+        for (source, discovered) in &self.state.catalogs {
+            for operation in discovered.catalog.operations() {
+                let selections = selections.remove(&(source, &operation.key)).unwrap_or_default();
+                offers.push(Offer { source, operation, selections, catalog: &discovered.catalog });
+            }
+        }
+        offers
+    }
+
+    /// The highest version first.
+    pub(crate) fn publications(&self) -> Vec<(&str, &Publication)> {
+        let mut all: Vec<_> = self.outcome.packages.iter().map(|(n, p)| (n.as_str(), p)).collect();
+        all.sort_by_cached_key(|(_, p)| {
+            Reverse(semver::Version::parse(&p.package.spec.version).ok())
+        });
+        all
+    }
+
+    /// The latest first.
+    pub(crate) fn history(&self) -> impl Iterator<Item = &Entry> {
+        self.outcome.history.entries().rev()
+    }
+}
+
+/// Where a customer stands. Only the operator knows how their pods are doing.
+pub(crate) struct Service<'a> {
+    pub is_ready: bool,
+    pub reason: String,
+    pub message: &'a str,
+    pub package: Option<&'a str>,
+    pub version: Option<&'a str>,
+    pub endpoint: Option<&'a str>,
+}
+
+impl<'a> Service<'a> {
+    pub(crate) fn of(plan: &'a Plan) -> Self {
+        let status = plan.installation.status.as_ref();
+        let generation = plan.installation.metadata.generation;
+        let observed = status.map(|status| &status.observed);
+        let ready = observed
+            .filter(|observed| Some(observed.observed_generation) == generation)
+            .and_then(|observed| observed.condition(READY));
+        let (is_ready, reason, message) = match (&plan.obstacle, ready) {
+            (Some(obstacle), _) => (false, obstacle.reason.to_string(), obstacle.message.as_str()),
+            (None, Some(ready)) => (ready.status == "True", ready.reason.clone(), &*ready.message),
+            (None, None) => (false, "Pending".to_owned(), "the operator has not seen it yet"),
+        };
+        Self {
+            is_ready,
+            reason,
+            message,
+            package: status.and_then(|status| status.package.as_deref()),
+            version: status.and_then(|status| status.version.as_deref()),
+            endpoint: status.and_then(|status| status.endpoint.as_deref()),
+        }
+    }
+}
+
+/// How a tool differs between two packages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Delta {
+    Added,
+    Changed,
+    Removed,
+    Reworded,
+}
+
+impl Delta {
+    pub(crate) const ALL: [Self; 4] = [Self::Added, Self::Changed, Self::Removed, Self::Reworded];
+
+    /// The tools that differ: by what happened to them, then the riskiest first.
+    pub(crate) fn between<'a>(old: &'a Frozen, new: &'a Frozen) -> Vec<(Self, &'a ToolProvenance)> {
+        let mut before: HashMap<_, _> = old.provenance.tools.iter().map(|t| (&t.tool, t)).collect();
+        let mut deltas = Vec::new();
+        for tool in &new.provenance.tools {
+            let delta = match before.remove(&tool.tool) {
+                None => Self::Added,
+                Some(was) if was.contract_hash != tool.contract_hash => Self::Changed,
+                Some(was) if was.fingerprint != tool.fingerprint => Self::Reworded,
+                Some(_) => continue,
+            };
+            deltas.push((delta, tool));
+        }
+        deltas.extend(before.into_values().map(|tool| (Self::Removed, tool)));
+        deltas.sort_by_key(|&(delta, tool)| (delta, Reverse(tool.risk), &tool.tool));
+        deltas
+    }
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Added => "Added",
+            Self::Changed => "Changed",
+            Self::Removed => "Removed",
+            Self::Reworded => "Reworded",
+        }
+    }
+}

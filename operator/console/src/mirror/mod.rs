@@ -1,0 +1,113 @@
+//! A live copy of each product that somebody is looking at, so that a page lists nothing.
+//!
+//! A mirror is shared by all visitors and knows nothing of rights: check them before opening it.
+
+mod feed;
+mod view;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use countersign_api::Objects;
+use feed::Contents;
+use kube::Client;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use view::Decider;
+pub(crate) use view::View;
+
+use crate::cache::lock;
+use crate::refusal::{Code, Refusal};
+
+/// How long a watch may lag behind a write before it is taken for dead.
+const LONGEST_LAG: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Everything,
+    /// Packages and Installations, without capabilities or catalogs.
+    Customers,
+}
+
+type Open = Mutex<HashMap<String, (Arc<Mirror>, Instant)>>;
+
+pub(crate) struct Mirrors {
+    scope: Scope,
+    /// By namespace, each with the time of its last use.
+    open: Arc<Open>,
+}
+
+impl Mirrors {
+    /// A mirror that nobody has opened for `idle` is dropped, and the credential that feeds it too.
+    pub(crate) fn new(scope: Scope, idle: Duration) -> Self {
+        let open = Arc::default();
+        tokio::spawn(drop_idle(Arc::downgrade(&open), idle));
+        Self { scope, open }
+    }
+
+    /// `client` feeds the mirror, if it has to be started.
+    pub(crate) fn open(&self, client: &Client, namespace: &str) -> Arc<Mirror> {
+        let mut open = lock(&self.open);
+        let live = open.remove(namespace).map(|(mirror, _)| mirror).filter(|m| m.is_live());
+        let mirror = live.unwrap_or_else(|| Arc::new(Mirror::start(client, namespace, self.scope)));
+        open.insert(namespace.to_owned(), (mirror.clone(), Instant::now()));
+        mirror
+    }
+}
+
+async fn drop_idle(open: Weak<Open>, idle: Duration) {
+    loop {
+        tokio::time::sleep(idle / 4).await;
+        let Some(open) = open.upgrade() else { return };
+        lock(&open).retain(|_, (_, used)| used.elapsed() < idle);
+    }
+}
+
+pub(crate) struct Mirror {
+    contents: watch::Sender<Contents>,
+    decider: Mutex<Decider>,
+    _feeds: JoinSet<()>,
+}
+
+impl Mirror {
+    fn start(client: &Client, namespace: &str, scope: Scope) -> Self {
+        let contents = watch::Sender::default();
+        let feeds = feed::start(client, namespace, scope, &contents);
+        Self { contents, decider: Mutex::new(Decider::new(namespace, scope)), _feeds: feeds }
+    }
+
+    fn is_live(&self) -> bool {
+        self.contents.borrow().failure.is_none()
+    }
+
+    pub(crate) async fn view(self: &Arc<Self>) -> Result<Arc<View>, Refusal> {
+        self.await_listing().await?;
+        let mirror = self.clone();
+        tokio::task::spawn_blocking(move || lock(&mirror.decider).view(&mirror.contents)).await?
+    }
+
+    async fn await_listing(&self) -> Result<(), Refusal> {
+        self.until(|contents| contents.unlisted == 0 || contents.is_incomplete).await;
+        let contents = self.contents.borrow();
+        contents.failure.clone().filter(|_| contents.is_incomplete).map_or(Ok(()), Err)
+    }
+
+    /// Waits until the copy shows something that is known to be true of the cluster. If it does
+    /// not, the mirror is given up, so that the next [`Mirrors::open`] reads everything afresh.
+    pub(crate) async fn catch_up(&self, has_arrived: impl Fn(&Objects) -> bool) {
+        if self.await_listing().await.is_err() {
+            return;
+        }
+        let arrival = self.until(|c| c.failure.is_some() || has_arrived(&c.objects));
+        if tokio::time::timeout(LONGEST_LAG, arrival).await.is_err() {
+            let failure = Code::Unavailable.because("a watch has fallen behind");
+            self.contents.send_modify(|contents| contents.failure = Some(failure));
+        }
+    }
+
+    async fn until(&self, holds: impl FnMut(&Contents) -> bool) {
+        // It fails only without a sender, and this holds one.
+        let _ = self.contents.subscribe().wait_for(holds).await;
+    }
+}

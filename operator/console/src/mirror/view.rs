@@ -1,0 +1,136 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use countersign_api::archives::Archives;
+use countersign_api::decide::{Current, Frozen, Standing};
+use countersign_api::{Memo, Named, Outcome, ProductState, cluster, decide};
+use countersign_contract::{Catalog, Digest, FrozenPackage};
+use k8s_openapi::api::core::v1::ConfigMap;
+use tokio::sync::watch;
+
+use super::Scope;
+use super::feed::Contents;
+use crate::cache::Cache;
+use crate::difference::{self, Difference};
+use crate::refusal::{Code, Refusal};
+use crate::review::{self, Review};
+
+/// A product at one moment, and what follows from it.
+pub(crate) struct View {
+    pub state: ProductState,
+    pub outcome: Outcome,
+    reviews: Cache<String, Review, 16>,
+    lasting: Arc<Lasting>,
+}
+
+/// What is found by content, and so stays true from one view to the next.
+#[derive(Default)]
+struct Lasting {
+    packages: Cache<Digest, FrozenPackage, 4>,
+    /// By the approved and the present fingerprint.
+    differences: Cache<(Digest, Digest), Vec<Difference>, 4096>,
+}
+
+impl View {
+    pub(crate) fn product_name(&self) -> String {
+        let product = self.state.objects.product();
+        product.map_or_else(|| self.state.namespace.clone(), |product| product.display_name())
+    }
+
+    pub(crate) fn standing(&self, name: &str) -> Result<&Standing, Refusal> {
+        self.outcome.capabilities.get(name).ok_or_else(|| missing("Capability", name))
+    }
+
+    pub(crate) fn package(&self, frozen: &Frozen) -> Result<Arc<FrozenPackage>, Refusal> {
+        let read = || self.outcome.archives.read(&frozen.digest);
+        Ok(self.lasting.packages.get_or(frozen.digest.clone(), read)?)
+    }
+
+    /// How it differs from what is approved, or was until it was revoked. `None` if nothing was.
+    pub(crate) fn differences(&self, standing: &Standing) -> Option<Arc<Vec<Difference>>> {
+        let Current { snapshot, fingerprint, .. } = standing.current.as_deref()?;
+        let approved = match &standing.approved {
+            Some(approved) => &approved.fingerprint,
+            None => standing.revoked.as_ref()?.spec.entry.details.fingerprint.as_ref()?,
+        };
+        let compare = || {
+            standing.approved_snapshot().map(|old| difference::between(&old, snapshot)).ok_or(())
+        };
+        self.lasting.differences.get_or((approved.clone(), fingerprint.clone()), compare).ok()
+    }
+
+    pub(crate) async fn review(self: &Arc<Self>, customer: &str) -> Result<Arc<Review>, Refusal> {
+        let (view, customer) = (self.clone(), customer.to_owned());
+        let review = tokio::task::spawn_blocking(move || {
+            let write = || Review::of(&view.state, &view.outcome, &customer);
+            view.reviews.get_or(customer.clone(), write)
+        });
+        review.await?.map_err(|error| match error {
+            review::Error::FindCustomer(customer) => missing("Installation", &customer),
+            review::Error::FindPackage { .. } => Code::Conflict.because(error),
+            review::Error::Read(error) => error.into(),
+        })
+    }
+}
+
+fn missing(kind: &str, name: &str) -> Refusal {
+    Code::NotFound.because(format!("there is no {kind} {name}"))
+}
+
+/// Makes a new view when something has changed, redoing as little as it can.
+pub(super) struct Decider {
+    namespace: String,
+    scope: Scope,
+    memo: Memo,
+    chunks: Named<ConfigMap>,
+    archives: Archives,
+    catalogs: HashMap<Digest, Arc<Catalog>>,
+    lasting: Arc<Lasting>,
+    latest: Option<(u64, Arc<View>)>,
+}
+
+impl Decider {
+    pub(super) fn new(namespace: &str, scope: Scope) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            scope,
+            memo: Memo::default(),
+            chunks: Named::new(),
+            archives: Archives::default(),
+            catalogs: HashMap::new(),
+            lasting: Arc::default(),
+            latest: None,
+        }
+    }
+
+    pub(super) fn view(&mut self, source: &watch::Sender<Contents>) -> Result<Arc<View>, Refusal> {
+        let contents = source.borrow();
+        let revision = contents.revision;
+        if let Some((_, view)) = self.latest.as_ref().filter(|(of, _)| *of == revision) {
+            return Ok(view.clone());
+        }
+        let (objects, chunks) = (contents.objects.clone(), contents.chunks.clone());
+        drop(contents);
+
+        if !chunks.values().map(Arc::as_ptr).eq(self.chunks.values().map(Arc::as_ptr)) {
+            self.archives = Archives::from_chunks(chunks.values().map(Arc::as_ref));
+            self.chunks = chunks;
+        }
+        let earlier = std::mem::take(&mut self.catalogs);
+        let catalog = |archives: &Archives, fingerprint: &Digest| {
+            if self.scope == Scope::Customers {
+                return None;
+            }
+            let read = || archives.read(fingerprint).ok().map(Arc::new);
+            let catalog = earlier.get(fingerprint).cloned().or_else(read)?;
+            self.catalogs.insert(fingerprint.clone(), catalog.clone());
+            Some(catalog)
+        };
+        let state = cluster::assemble(&self.namespace, objects, self.archives.clone(), catalog)?;
+        let outcome = decide(&state, &mut self.memo);
+        let lasting = self.lasting.clone();
+        let view = Arc::new(View { state, outcome, reviews: Cache::default(), lasting });
+        self.latest = Some((revision, view.clone()));
+        Ok(view)
+    }
+}

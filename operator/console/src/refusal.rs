@@ -1,0 +1,120 @@
+//! Why a request is not answered. The REST API sends it as JSON, and the pages as a page.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::extract::rejection::{FormRejection, JsonRejection, PathRejection, QueryRejection};
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use countersign_api::{archives, cluster};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Refusal {
+    pub code: Code,
+    /// The cause and the remedy.
+    pub message: String,
+}
+
+/// The sort of refusal. Each has one HTTP status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Code {
+    InvalidRequest,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    Conflict,
+    Unavailable,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Failure {
+    error: Refusal,
+}
+
+impl Code {
+    pub(crate) fn because(self, message: impl Display) -> Refusal {
+        Refusal { code: self, message: message.to_string() }
+    }
+
+    pub(crate) fn status(self) -> StatusCode {
+        match self {
+            Self::InvalidRequest => StatusCode::BAD_REQUEST,
+            Self::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::Conflict => StatusCode::CONFLICT,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response =
+            (self.code.status(), Json(Failure { error: self.clone() })).into_response();
+        if self.code == Code::Unauthenticated {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        // The layer around the pages finds it here.
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+impl From<kube::Error> for Refusal {
+    fn from(error: kube::Error) -> Self {
+        let kube::Error::Api(status) = error else {
+            return Code::Unavailable
+                .because(format!("the Kubernetes API server does not answer: {error}"));
+        };
+        match status.code {
+            400 | 413 | 422 => Code::InvalidRequest.because(status.message),
+            401 => Code::Unauthenticated
+                .because("Kubernetes does not accept this token; it may have expired"),
+            403 => Code::Forbidden.because(status.message),
+            404 => Code::NotFound.because(status.message),
+            409 => Code::Conflict.because(status.message),
+            _ => Code::Unavailable.because(status.message),
+        }
+    }
+}
+
+impl From<cluster::Error> for Refusal {
+    fn from(error: cluster::Error) -> Self {
+        match error {
+            cluster::Error::FindProduct(namespace) => {
+                Code::NotFound.because(format!("namespace {namespace} has no Product"))
+            }
+            _ => Code::Unavailable.because(error),
+        }
+    }
+}
+
+impl From<archives::Error> for Refusal {
+    fn from(error: archives::Error) -> Self {
+        Code::Unavailable.because(error)
+    }
+}
+
+impl From<tokio::task::JoinError> for Refusal {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Code::Unavailable.because(error)
+    }
+}
+
+macro_rules! invalid_request_from {
+    ($($rejection:ty),*) => {$(
+        impl From<$rejection> for Refusal {
+            fn from(rejection: $rejection) -> Self {
+                Code::InvalidRequest.because(rejection.body_text())
+            }
+        }
+    )*};
+}
+
+invalid_request_from!(FormRejection, JsonRejection, PathRejection, QueryRejection);

@@ -1,0 +1,114 @@
+//! The API's description, with schemas made from the types that it really reads and writes.
+
+use countersign_api::resources::Entry;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::model::{
+    ApprovalRequest, Capability, CapabilityInFull, Decided, Installation, List, Operation, Package,
+    SelectionRequest,
+};
+use super::{DEFAULT_LIMIT, HIGHEST_LIMIT};
+use crate::refusal::{Code, Failure};
+
+const REFUSALS: [(Code, &str); 6] = [
+    (Code::InvalidRequest, "The request is malformed."),
+    (Code::Unauthenticated, "Kubernetes does not accept the token."),
+    (Code::Forbidden, "RBAC, admission or the product's approval policy refuses it."),
+    (Code::NotFound, "There is no such product, operation or Capability."),
+    (Code::Conflict, "The operation is gone, or the fingerprint is not the current one."),
+    (Code::Unavailable, "The API server or the operator does not answer."),
+];
+
+pub(super) fn document() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.definitions_path = "/components/schemas".into();
+    });
+    let mut api = Paths { schemas: settings.into_generator(), paths: Map::new() };
+    api.list::<Operation>("operations", "listOperations", "List what the sources offer");
+    api.list::<Capability>("capabilities", "listCapabilities", "List what is selected");
+    api.list::<Package>("packages", "listPackages", "List the packages, the highest version first");
+    api.list::<Installation>("installations", "listInstallations", "List the customers");
+    api.list::<Entry>("audit", "listHistory", "List the decisions, the latest first");
+    let one =
+        api.operation::<CapabilityInFull>("getCapability", "Get a Capability and its contract");
+    api.add("capabilities/{name}", "get", one);
+    api.decide::<SelectionRequest>("selection", "setSelection", "Select or deselect an operation");
+    api.decide::<ApprovalRequest>("approval", "setApproval", "Approve a Capability, or withdraw");
+    json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Countersign",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "Selects and approves capabilities with the caller's own Kubernetes rights.",
+        },
+        "security": [{"kubernetes": []}],
+        "paths": api.paths,
+        "components": {
+            "schemas": api.schemas.take_definitions(true),
+            "securitySchemes": {"kubernetes": {"type": "http", "scheme": "bearer"}},
+        },
+    })
+}
+
+struct Paths {
+    schemas: SchemaGenerator,
+    paths: Map<String, Value>,
+}
+
+impl Paths {
+    fn list<T: JsonSchema>(&mut self, path: &str, id: &str, summary: &str) {
+        let mut operation = self.operation::<List<T>>(id, summary);
+        let limit = json!({"type": "integer", "minimum": 1, "maximum": HIGHEST_LIMIT, "default": DEFAULT_LIMIT});
+        let offset = json!({"type": "integer", "minimum": 0, "maximum": u32::MAX});
+        operation["parameters"] = json!([
+            parameter("q", "query", "Words that each item must have.", json!({"type": "string"})),
+            parameter("limit", "query", "The most items to return.", limit),
+            parameter("offset", "query", "How many items to skip.", offset),
+        ]);
+        self.add(path, "get", operation);
+    }
+
+    fn decide<T: JsonSchema>(&mut self, decision: &str, id: &str, summary: &str) {
+        let mut operation = self.operation::<Decided>(id, summary);
+        operation["requestBody"] = json!({"required": true, "content": self.content::<T>()});
+        self.add(&format!("capabilities/{{name}}/{decision}"), "post", operation);
+    }
+
+    fn operation<T: JsonSchema>(&mut self, id: &str, summary: &str) -> Value {
+        let mut responses =
+            json!({"200": {"description": "Done.", "content": self.content::<T>()}});
+        for (code, description) in REFUSALS {
+            responses[code.status().as_str()] =
+                json!({"description": description, "content": self.content::<Failure>()});
+        }
+        json!({"operationId": id, "summary": summary, "responses": responses})
+    }
+
+    fn content<T: JsonSchema>(&mut self) -> Value {
+        json!({"application/json": {"schema": self.schemas.subschema_for::<T>()}})
+    }
+
+    fn add(&mut self, path: &str, method: &str, operation: Value) {
+        let text = |pattern: &str| json!({"type": "string", "pattern": pattern});
+        let namespace = text("^[a-z0-9-]{1,63}$");
+        let mut parameters = vec![parameter("namespace", "path", "The product's.", namespace)];
+        if path.contains("{name}") {
+            let name = text("^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$");
+            parameters.push(parameter(
+                "name",
+                "path",
+                "The Capability's, or its operation's.",
+                name,
+            ));
+        }
+        let item = json!({"parameters": parameters, method: operation});
+        self.paths.insert(format!("/v1/products/{{namespace}}/{path}"), item);
+    }
+}
+
+fn parameter(name: &str, place: &str, description: &str, schema: Value) -> Value {
+    let required = place == "path";
+    json!({"name": name, "in": place, "required": required, "description": description, "schema": schema})
+}

@@ -1,0 +1,224 @@
+//! One request about one product: who asks, what they may do, and what there is to see.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use countersign_api::Objects;
+use countersign_api::cluster;
+use countersign_api::decide::{Standing, policy_refusal};
+use countersign_api::resources::{
+    Actor, Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source, Via,
+};
+use futures::future::try_join_all;
+use futures::try_join;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::PostParams;
+use kube::{Api, Client, Resource};
+
+use crate::mirror::{Mirror, Mirrors, View};
+use crate::refusal::{Code, Refusal};
+use crate::web;
+
+/// A client that carries the caller's own credential, and the mirrors that it may open.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub client: Client,
+    pub mirrors: Arc<Mirrors>,
+}
+
+pub(crate) struct User {
+    pub name: String,
+    pub groups: Vec<String>,
+}
+
+/// What RBAC lets the caller do, besides read.
+pub(crate) struct Rights {
+    pub select: bool,
+    pub deselect: bool,
+    pub approve: bool,
+    pub withdraw: bool,
+    pub invite: bool,
+}
+
+pub(crate) struct Visit {
+    pub client: Client,
+    pub user: User,
+    pub may: Rights,
+    mirrors: Arc<Mirrors>,
+    pub mirror: Arc<Mirror>,
+    pub view: Arc<View>,
+    /// The Capabilities whose present fingerprint this user has approved.
+    endorsed: HashSet<String>,
+}
+
+impl<S: Sync + Send> FromRequestParts<S> for Visit {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        let caller = Caller::from_request_parts(parts, state).await?;
+        let Path(path) = Path::<HashMap<String, String>>::from_request_parts(parts, state).await?;
+        let namespace = web::label(path.get("namespace").map_or("", String::as_str))?;
+        let (user, may, ()) =
+            try_join!(caller.user(), caller.rights(namespace), caller.check_reading(namespace))?;
+        if !parts.method.is_safe() {
+            caller.catch_up_with_sources(namespace).await?;
+        }
+        let mirror = caller.mirrors.open(&caller.client, namespace);
+        let view = mirror.view().await?;
+        let endorsed = endorsed_by(&user, &view);
+        Ok(Self {
+            client: caller.client,
+            user,
+            may,
+            mirrors: caller.mirrors,
+            mirror,
+            view,
+            endorsed,
+        })
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        parts.extensions.get().cloned().ok_or_else(|| {
+            Code::Unauthenticated.because("send your Kubernetes token as `Authorization: Bearer …`")
+        })
+    }
+}
+
+impl Caller {
+    pub(crate) async fn user(&self) -> Result<User, Refusal> {
+        let api = Api::<SelfSubjectReview>::all(self.client.clone());
+        let review = api.create(&PostParams::default(), &SelfSubjectReview::default()).await?;
+        let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
+        Ok(User {
+            name: user.username.unwrap_or_default(),
+            groups: user.groups.unwrap_or_default(),
+        })
+    }
+
+    async fn rights(&self, namespace: &str) -> Result<Rights, Refusal> {
+        let (select, deselect, approve, withdraw, invite) = try_join!(
+            self.may(namespace, "create", kind::<Capability>()),
+            self.may(namespace, "delete", kind::<Capability>()),
+            self.may(namespace, "create", kind::<Approval>()),
+            self.may(namespace, "delete", kind::<Approval>()),
+            self.may(namespace, "patch", kind::<Installation>()),
+        )?;
+        Ok(Rights { select, deselect, approve, withdraw, invite })
+    }
+
+    /// A mirror holds all of these, so it is shown only to somebody who could list them all.
+    async fn check_reading(&self, namespace: &str) -> Result<(), Refusal> {
+        let kinds = [
+            kind::<Product>(),
+            kind::<Source>(),
+            kind::<Capability>(),
+            kind::<Approval>(),
+            kind::<Package>(),
+            kind::<Installation>(),
+            kind::<Block>(),
+            kind::<AuditRecord>(),
+            kind::<ConfigMap>(),
+        ];
+        let answers = kinds.iter().map(|kind| self.may(namespace, "list", kind.clone()));
+        let answers = try_join_all(answers).await?;
+        match kinds.into_iter().zip(answers).find(|(_, allowed)| !allowed) {
+            Some((kind, _)) => Err(Code::Forbidden.because(format!(
+                "you may not list {} in namespace {namespace}; ask for the role countersign-viewer there",
+                kind.resource.unwrap_or_default()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    async fn may(
+        &self,
+        namespace: &str,
+        verb: &str,
+        kind: ResourceAttributes,
+    ) -> Result<bool, Refusal> {
+        let (namespace, verb) = (Some(namespace.to_owned()), Some(verb.to_owned()));
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(ResourceAttributes { namespace, verb, ..kind }),
+            ..Default::default()
+        };
+        let question = SelfSubjectAccessReview { spec, ..Default::default() };
+        let api = Api::<SelfSubjectAccessReview>::all(self.client.clone());
+        let answer = api.create(&PostParams::default(), &question).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
+    }
+
+    /// A decision is checked against the catalogs that the API server has now.
+    async fn catch_up_with_sources(&self, namespace: &str) -> Result<(), Refusal> {
+        fn catalog(source: &Arc<Source>) -> Option<&countersign_contract::Digest> {
+            source.status.as_ref()?.fingerprint.as_ref()
+        }
+        let sources = cluster::list::<Source>(&self.client, namespace, None).await?;
+        let is_current = |objects: &Objects| {
+            objects.sources.values().map(catalog).eq(sources.values().map(catalog))
+        };
+        self.mirrors.open(&self.client, namespace).catch_up(is_current).await;
+        Ok(())
+    }
+}
+
+fn kind<K: Resource<DynamicType = ()>>() -> ResourceAttributes {
+    let (group, resource) = (Some(K::group(&()).into()), Some(K::plural(&()).into()));
+    ResourceAttributes { group, resource, ..ResourceAttributes::default() }
+}
+
+fn endorsed_by(user: &User, View { state, outcome, .. }: &View) -> HashSet<String> {
+    let own = outcome.approvals.iter().filter(|(_, judged)| {
+        judged.verdict.is_ready()
+            && judged.decision.as_ref().is_some_and(|decision| decision.actor.name == user.name)
+    });
+    let specs = own.filter_map(|(name, _)| Some(&state.objects.approvals.get(name)?.spec));
+    let current = specs.filter(|spec| {
+        let current = outcome.capabilities.get(&spec.capability).and_then(|s| s.current.as_ref());
+        current.is_some_and(|current| current.fingerprint == spec.fingerprint)
+    });
+    current.map(|spec| spec.capability.clone()).collect()
+}
+
+impl Visit {
+    pub(crate) fn namespace(&self) -> &str {
+        &self.view.state.namespace
+    }
+
+    /// The product after this visit's own writes.
+    pub(crate) async fn view_again(&self) -> Result<Arc<View>, Refusal> {
+        self.mirrors.open(&self.client, self.namespace()).view().await
+    }
+
+    pub(crate) fn has_endorsed(&self, standing: &Standing) -> bool {
+        self.endorsed.contains(&standing.name())
+    }
+
+    /// Why the product's policy would not count this user's approval.
+    pub(crate) fn policy_refusal(&self, standing: &Standing) -> Option<String> {
+        let product = self.view.outcome.product.as_ref().ok()?;
+        let risk = standing.current.as_ref()?.snapshot.risk;
+        let actor = Actor::new(&self.user.name, Via::Kubernetes);
+        policy_refusal(product, risk, &actor, &self.user.groups, &standing.selectors)
+    }
+
+    /// Why this user is not offered the approval of something that waits for one.
+    pub(crate) fn approval_obstacle(&self, standing: &Standing) -> Option<String> {
+        if !self.may.approve {
+            return Some("it takes somebody with the role countersign-approver".to_owned());
+        }
+        if self.has_endorsed(standing) {
+            return Some("your approval stands, and it waits for somebody else's".to_owned());
+        }
+        self.policy_refusal(standing)
+    }
+}
