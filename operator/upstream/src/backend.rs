@@ -160,14 +160,6 @@ impl Backend {
         Ok(self.run(&prepared, &Call::reading(DISCOVERY_LIMIT, DISCOVERY_TIMEOUT)).await?.body)
     }
 
-    /// Takes the backend's address and credential out of a text.
-    pub fn redact(&self, text: &str) -> String {
-        match self.access() {
-            Ok(access) => access.redactor.redact(text),
-            Err(_) => self.0.redactor.redact(text),
-        }
-    }
-
     pub(crate) async fn send(&self, request: Request, call: &Call<'_>) -> Result<Reply, Error> {
         if request.origin == self.0.endpoint.origin {
             self.run(&Prepared::Http(request), call).await

@@ -28,17 +28,34 @@ pub async fn fetch(url: &str, backend: Option<&Backend>, max_bytes: usize) -> Re
     whole_body(reply)
 }
 
-/// Each of these takes at most ten seconds and reads at most 1 MiB.
+/// Unless it is given a [`Call`], each takes at most ten seconds and reads at most 1 MiB.
 impl Client {
     /// The body of a `200` answer.
     pub async fn get(&self, url: &str) -> Result<Bytes, Error> {
-        self.download(&Request::get(&parse_url(url)?)?).await
+        whole_body(self.send(&Request::get(&parse_url(url)?)?, &plain(false)).await?)
     }
 
     /// Like `get`, with a bearer token that no redirect takes to another origin.
     pub async fn get_as(&self, url: &str, token: &str) -> Result<Bytes, Error> {
-        let request = Request::get(&parse_url(url)?)?;
-        self.download(&request.with(AUTHORIZATION, token_header("Bearer ", token)?)).await
+        whole_body(self.send_json(url, Some(token), None, &plain(false)).await?)
+    }
+
+    /// POSTs `body` as JSON, or GETs without one. The answer comes whatever its status.
+    pub async fn send_json(
+        &self,
+        url: &str,
+        bearer: Option<&str>,
+        body: Option<Bytes>,
+        call: &Call<'_>,
+    ) -> Result<Reply, Error> {
+        let mut request = Request::get(&parse_url(url)?)?.with(ACCEPT, json::MEDIA_TYPE);
+        if let Some(token) = bearer {
+            request = request.with(AUTHORIZATION, token_header("Bearer ", token)?);
+        }
+        if let Some(body) = body {
+            request = request.posting(json::MEDIA_TYPE, body);
+        }
+        self.send(&request, call).await
     }
 
     /// The answer, whatever its status.
@@ -49,7 +66,7 @@ impl Client {
         body: Bytes,
     ) -> Result<Reply, Error> {
         let request = Request::get(&parse_url(url)?)?;
-        self.send_once(&request.posting(HeaderValue::from_static(media_type), body)).await
+        self.send(&request.posting(HeaderValue::from_static(media_type), body), &plain(true)).await
     }
 
     /// Posts to an OAuth endpoint, as the client with that id and secret if they are given.
@@ -67,16 +84,7 @@ impl Client {
         if let Some((id, secret)) = client {
             request = request.with(AUTHORIZATION, client_authorization(id, secret));
         }
-        self.send_once(&request).await
-    }
-
-    async fn download(&self, request: &Request) -> Result<Bytes, Error> {
-        whole_body(self.send(request, &Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT)).await?)
-    }
-
-    async fn send_once(&self, request: &Request) -> Result<Reply, Error> {
-        let call = Call { mutates: true, ..Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT) };
-        self.send(request, &call).await
+        self.send(&request, &plain(true)).await
     }
 
     pub(crate) async fn send(&self, request: &Request, call: &Call<'_>) -> Result<Reply, Error> {
@@ -84,6 +92,10 @@ impl Client {
         let route = Route::anonymous(self);
         call.bound(&sent, async { route.send(request, call, &sent).await?.read(call).await }).await
     }
+}
+
+fn plain(mutates: bool) -> Call<'static> {
+    Call { mutates, ..Call::reading(PLAIN_REPLY_LIMIT, PLAIN_TIMEOUT) }
 }
 
 fn whole_body(reply: Reply) -> Result<Bytes, Error> {
