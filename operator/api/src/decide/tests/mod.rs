@@ -1,0 +1,5 @@
+mod approvals;
+mod installations;
+mod model;
+mod packages;
+mod world;
