@@ -57,6 +57,11 @@ pub(crate) enum Unsupported {
          from a description that names that server first"
     )]
     OtherServer(String),
+    #[error("one of its schemas is over the limit of 4 MiB")]
+    TooLarge,
+    /// It fails the whole description.
+    #[error("{0}")]
+    Limit(#[from] Limit),
     #[error("{0}")]
     Malformed(String),
 }

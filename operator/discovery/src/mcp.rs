@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use crate::Error;
 use crate::document::{Document, Node};
-use crate::draft::{Call, Draft};
+use crate::draft::{Call, Draft, gather};
 use crate::error::Unsupported;
-use crate::limits::check_operations;
+use crate::limits::{Meter, check_operations};
 use crate::rating::{Hint, Subject};
-use crate::schema::{CROSS_FIELD, Dialect, Direction, Part, Shape, Shapes};
+use crate::schema::{CROSS_FIELD, Dialect, Direction, Id, Part, Shapes};
 
 const HEADER_MARK: &str = "x-mcp-header";
 const DRAFT_2020_12: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -39,15 +39,16 @@ pub(crate) fn read(root: &Node) -> Result<Vec<Draft>, Error> {
     for tool in tools {
         by_name.entry(tool.text("name").unwrap_or_default()).or_default().push(tool);
     }
-    Ok(by_name.into_iter().map(|(name, listed)| draft(name, &listed)).collect())
+    let meter = Meter::default();
+    gather(by_name.into_iter().map(|(name, listed)| draft(name, &listed, &meter)), &meter)
 }
 
-fn draft(name: &str, listed: &[&Node]) -> Draft {
+fn draft(name: &str, listed: &[&Node], meter: &Meter) -> Draft {
     let malformed = |why: &str| (&Node::Null, Err(Unsupported::Malformed(why.into())));
     let (tool, call) = match listed {
         _ if name.is_empty() => malformed("it has no name"),
         [tool, others @ ..] if others.iter().all(|other| other == tool) => {
-            (*tool, call(name, tool))
+            (*tool, call(name, tool, meter))
         }
         _ => malformed("the server lists different tools under this one name"),
     };
@@ -69,15 +70,15 @@ fn hint(annotations: &Node) -> Hint {
     })
 }
 
-fn call(name: &str, tool: &Node) -> Result<Call, Unsupported> {
+fn call(name: &str, tool: &Node, meter: &Meter) -> Result<Call, Unsupported> {
     let schema = tool.get("inputSchema").unwrap_or(&Node::Null);
     let input = match as_written(schema) {
         Some(input) => input,
-        None => translated(&Document::detached(schema.clone()))?,
+        None => translated(&Document::detached(schema.clone()), meter)?,
     };
     let output = tool.get("outputSchema").filter(|schema| **schema != Node::Null).map(|schema| {
         let document = Document::detached(schema.clone());
-        let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Reply);
+        let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Reply, meter);
         let root = shapes.edge(Some(&document.root));
         shapes.output(root.id)
     });
@@ -108,8 +109,8 @@ fn is_definition(reference: &str) -> bool {
     reference.strip_prefix("#/$defs/").is_some_and(|name| !name.contains(['/', '~', '%']))
 }
 
-fn translated(document: &Document) -> Result<Schema, Unsupported> {
-    let mut shapes = Shapes::new(document, Dialect::Modern, Direction::Request);
+fn translated(document: &Document, meter: &Meter) -> Result<Schema, Unsupported> {
+    let mut shapes = Shapes::new(document, Dialect::Modern, Direction::Request, meter);
     let root = shapes.edge(Some(&document.root));
     let object = shapes.get(root.id)?;
     if object.has("type") && !object.is("object") {
@@ -131,11 +132,11 @@ fn translated(document: &Document) -> Result<Schema, Unsupported> {
 }
 
 /// The fields that an object or its rules name, such as those of each alternative.
-fn mentioned_fields(shapes: &mut Shapes<'_>, root: usize) -> Result<Vec<String>, Unsupported> {
+fn mentioned_fields(shapes: &mut Shapes<'_>, root: Id) -> Result<Vec<String>, Unsupported> {
     let (mut names, mut pending) = (Vec::new(), vec![root]);
     let mut seen = foldhash::HashSet::default();
     while let Some(id) = pending.pop() {
-        let shape: &Shape<'_> = &*shapes.get(id)?;
+        let shape = shapes.get(id)?;
         names.extend(shape.required().map(str::to_owned));
         for (place, edge) in shape.edges() {
             match place.name {

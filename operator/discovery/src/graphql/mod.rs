@@ -17,9 +17,9 @@ pub(crate) use self::introspection::{INTROSPECTION, sdl_of_introspection};
 use self::selection::Defaults;
 use crate::Error;
 use crate::document::{Document, Node};
-use crate::draft::{Call, Draft};
+use crate::draft::{Call, Draft, gather};
 use crate::error::Unsupported;
-use crate::limits::{Limit, MAX_NESTING, MAX_VALUES, check_operations};
+use crate::limits::{Limit, MAX_GRAPHQL_TOKENS, MAX_NESTING, Meter, check_operations};
 use crate::rating::{Hint, Subject};
 use crate::schema::{Dialect, Direction, Part, Shape, Shapes};
 
@@ -57,20 +57,21 @@ pub(crate) fn read(sdl: &str) -> Result<(Vec<Draft>, Graph), Error> {
     let inputs =
         json!({"types": types::input_definitions(&schema), "roots": inputs.collect::<Vec<_>>()});
     let document = Document::detached(Node::of_value(inputs));
-    let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Request);
+    let meter = Meter::default();
+    let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Request, &meter);
     let defaults = Defaults { schema: &schema, graph: &graph };
     let drafts = roots.iter().zip(document.root.list("roots"));
     let drafts = drafts.map(|(root, input)| root.draft(root.call(input, &mut shapes, &defaults)));
-    Ok((drafts.collect(), graph))
+    Ok((gather(drafts, &meter)?, graph))
 }
 
 /// Only syntax is held against a schema: real ones repeat a field or lack a directive's definition.
 fn parse(sdl: &str) -> Result<Schema, Error> {
-    let mut parser = Parser::new().recursion_limit(MAX_NESTING).token_limit(MAX_VALUES);
+    let mut parser = Parser::new().recursion_limit(MAX_NESTING).token_limit(MAX_GRAPHQL_TOKENS);
     let parsed = parser.parse_ast(sdl, "schema.graphql");
     let document = parsed.map_err(|invalid| match parser.recursion_reached() {
         depth if depth > MAX_NESTING => Limit::Nesting.into(),
-        _ if parser.tokens_reached() > MAX_VALUES => Limit::Values.into(),
+        _ if parser.tokens_reached() > MAX_GRAPHQL_TOKENS => Limit::Tokens.into(),
         _ => Error::Parse { syntax: "GraphQL", cause: first_problem(&invalid.errors) },
     })?;
     Ok(document.to_schema().unwrap_or_else(|untidy| untidy.partial))

@@ -1,29 +1,20 @@
 //! Request bodies: an object's fields become arguments, and anything else the one argument `body`.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use countersign_contract::binding::{Body, BodyField, Encoding, Location};
+use countersign_contract::binding::{Body, BodyField, Encoding};
 
 use super::arguments::Arguments;
-use super::parameters::{name_of, style_of};
+use super::files::base64;
+use super::offer::Offer;
 use super::{Reader, media};
 use crate::document::Node;
 use crate::error::Unsupported;
-use crate::schema::{CROSS_FIELD, Edge, Named, Part, Prose, Shape};
+use crate::schema::{CROSS_FIELD, Edge, Named, Shape};
 
-/// How deep alternatives and rules across fields are followed.
+/// How deep rules across fields are followed.
 const RULE_DEPTH: u8 = 6;
-
-/// The one media type of a body that will be sent.
-struct Offer<'d> {
-    media_type: &'d str,
-    schema: Edge<'d>,
-    required: bool,
-    /// How the description wants some fields encoded. Their `argument` is not known yet.
-    encodings: BTreeMap<String, BodyField>,
-}
 
 impl<'d> Reader<'d> {
     pub(super) fn bind_body(
@@ -33,11 +24,7 @@ impl<'d> Reader<'d> {
         parameters: &[&'d Node],
         arguments: &mut Arguments<'d>,
     ) -> Result<Option<Body>, Unsupported> {
-        let offer = match operation.get("requestBody") {
-            Some(body) => self.openapi_offer(self.document.resolve(body)?)?,
-            None => self.swagger_offer(operation, parameters),
-        };
-        let Some(offer) = offer else { return Ok(None) };
+        let Some(offer) = self.best_offer(operation, parameters)? else { return Ok(None) };
         let shape = self.requests.get(offer.schema.id)?;
         let encoding = match media::encoding_of(offer.media_type) {
             Encoding::Json if shape.is_binary() && !media::is_concrete(offer.media_type) => {
@@ -64,91 +51,6 @@ impl<'d> Reader<'d> {
         }
         body.fields.sort_by(|a, b| a.argument.cmp(&b.argument));
         Ok(Some(body))
-    }
-
-    fn openapi_offer(&mut self, body: &'d Node) -> Result<Option<Offer<'d>>, Unsupported> {
-        let mut contents: Vec<_> = body.members("content").iter().collect();
-        contents.sort_by_key(|(media_type, _)| media::preference(media_type));
-        let is_multipart = |name: &str| media::encoding_of(name) == Encoding::Multipart;
-        let multipart = contents.iter().find(|(media_type, _)| is_multipart(media_type));
-        let Some((media_type, content)) = contents.first() else { return Ok(None) };
-        let best = self.offer(body, media_type, content)?;
-        match multipart {
-            // Only multipart carries files, whatever else the same schema is listed under.
-            Some((media_type, content)) if self.has_files(best.schema)? => {
-                self.offer(body, media_type, content).map(Some)
-            }
-            _ => Ok(Some(best)),
-        }
-    }
-
-    fn offer(
-        &mut self,
-        body: &'d Node,
-        media_type: &'d str,
-        content: &'d Node,
-    ) -> Result<Offer<'d>, Unsupported> {
-        let content = self.document.resolve(content)?;
-        let encodings = content.members("encoding").iter().map(|(name, encoding)| {
-            let is_styled = encoding.get("style").or(encoding.get("explode")).is_some();
-            let content_type = encoding.text("contentType").filter(|name| media::is_concrete(name));
-            let field = BodyField {
-                style: is_styled.then(|| style_of(encoding, Location::Query)),
-                content_type: content_type.map(str::to_owned),
-                ..BodyField::default()
-            };
-            (name.to_string(), field)
-        });
-        Ok(Offer {
-            media_type,
-            schema: self.requests.edge(content.get("schema")).described_by(body),
-            required: body.is("required"),
-            encodings: encodings.collect(),
-        })
-    }
-
-    fn swagger_offer(&mut self, operation: &'d Node, parameters: &[&'d Node]) -> Option<Offer<'d>> {
-        let consumed = self.swagger_media_types(operation, "consumes");
-        let placed = |place: &'static str| {
-            let is_there =
-                move |p: &&Node| p.text("in").is_some_and(|p| p.eq_ignore_ascii_case(place));
-            parameters.iter().copied().filter(is_there)
-        };
-        let Some(body) = placed("body").next() else {
-            return self.swagger_form(&placed("formData").collect::<Vec<_>>(), &consumed);
-        };
-        let media_type = consumed.into_iter().min_by_key(|name| media::preference(name));
-        Some(Offer {
-            media_type: media_type.unwrap_or("*/*"),
-            schema: self.requests.edge(body.get("schema")).described_by(body),
-            required: body.is("required"),
-            encodings: BTreeMap::new(),
-        })
-    }
-
-    fn swagger_form(&mut self, parameters: &[&'d Node], consumed: &[&str]) -> Option<Offer<'d>> {
-        let (mut fields, mut required, mut encodings) = (Named::new(), Vec::new(), BTreeMap::new());
-        for parameter in parameters {
-            let name = name_of(parameter)?;
-            let schema = parameter.get("schema").unwrap_or(parameter);
-            let edge = self.requests.edge(Some(schema)).described_by(parameter);
-            if parameter.text("type") == Some("array") {
-                let style = Some(self.style(parameter, Location::Query));
-                encodings.insert(name.clone(), BodyField { style, ..BodyField::default() });
-            }
-            required.extend(parameter.is("required").then(|| name.clone()));
-            fields.insert(Cow::Owned(name), edge);
-        }
-        parameters.first()?;
-        let is_required = !required.is_empty();
-        let mut shape = Shape::default().with("properties", Part::Named(fields));
-        shape.require(required);
-        let schema = self.requests.add(shape);
-        let consumes = |encoding| consumed.iter().any(|name| media::encoding_of(name) == encoding);
-        let is_multipart = self.has_files(schema).unwrap_or(false)
-            || (consumes(Encoding::Multipart) && !consumes(Encoding::Form));
-        let media_type = if is_multipart { media::MULTIPART } else { media::FORM };
-        Some(Offer { media_type, schema, required: is_required, encodings })
     }
 
     /// Whether a body's fields can be arguments with none of its rules lost.
@@ -289,75 +191,10 @@ impl<'d> Reader<'d> {
     ) -> Result<BodyField, Unsupported> {
         let given = offer.encodings.get(name).cloned().unwrap_or_default();
         let field = match encoding {
-            Encoding::Multipart => BodyField { file: self.is_file(edge, RULE_DEPTH)?, ..given },
+            Encoding::Multipart => BodyField { file: self.is_file(edge)?, ..given },
             Encoding::Form => given,
             _ => BodyField::default(),
         };
         Ok(BodyField { name: name.to_owned(), ..field })
     }
-
-    fn has_files(&mut self, body: Edge<'d>) -> Result<bool, Unsupported> {
-        for edge in self.requests.get(body.id)?.properties().into_iter().flat_map(Named::values) {
-            if self.is_file(*edge, RULE_DEPTH)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// A file, a list of files, or a choice of nothing else.
-    fn is_file(&mut self, edge: Edge<'d>, depth: u8) -> Result<bool, Unsupported> {
-        let shape = self.requests.get(edge.id)?;
-        if shape.is_binary() || (shape.has("contentMediaType") && !shape.has("contentEncoding")) {
-            return Ok(true);
-        }
-        let mut found = false;
-        for inner in shape.one("items").into_iter().chain(shape.alternatives()) {
-            if self.requests.get(inner.id)?.data("type").is_some_and(|kind| kind == "null") {
-                continue;
-            }
-            found = depth > 0 && self.is_file(inner, depth - 1)?;
-            if !found {
-                break;
-            }
-        }
-        Ok(found)
-    }
-
-    /// The schema of a file in a tool call, as many times as the description allows one.
-    fn file_argument(&mut self, edge: Edge<'d>) -> Result<Edge<'d>, Unsupported> {
-        let shape = self.requests.get(edge.id)?;
-        let file = self.file();
-        let files =
-            |bounds: Shape<'d>| bounds.with_data("type", "array").with("items", Part::One(file));
-        let mut either = false;
-        for alternative in shape.alternatives() {
-            either |= self.requests.get(alternative.id)?.has("items");
-        }
-        let argument = if shape.has("items") {
-            self.requests.add(files(shape.filtered(|key| matches!(key, "minItems" | "maxItems"))))
-        } else if either {
-            let several = self.requests.add(files(Shape::default()));
-            self.requests.add(Shape::default().with("anyOf", Part::List(vec![file, several])))
-        } else {
-            file
-        };
-        Ok(Edge { prose: Prose { examples: &[], ..edge.prose }, ..argument })
-    }
-
-    fn file(&mut self) -> Edge<'d> {
-        let content = self.requests.add(base64());
-        let text = self.requests.add(Shape::default().with_data("type", "string"));
-        let members = [("content", content), ("contentType", text), ("filename", text)];
-        let named = (Shape::default().with_data("type", "object"))
-            .with("properties", Part::Named(members.map(|(name, edge)| (name.into(), edge)).into()))
-            .with_data("required", vec!["content"])
-            .with_data("additionalProperties", false);
-        let named = self.requests.add(named);
-        self.requests.add(Shape::default().with("anyOf", Part::List(vec![content, named])))
-    }
-}
-
-fn base64<'d>() -> Shape<'d> {
-    Shape::default().with_data("type", "string").with_data("contentEncoding", "base64")
 }

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod body;
+mod files;
 mod media;
+mod offer;
 mod parameters;
 mod replies;
 mod route;
@@ -17,9 +19,9 @@ use self::route::Route;
 use self::servers::Servers;
 use crate::Error;
 use crate::document::{Document, Node};
-use crate::draft::{Call, Draft};
+use crate::draft::{Call, Draft, gather};
 use crate::error::Unsupported;
-use crate::limits::check_operations;
+use crate::limits::{Meter, check_operations};
 use crate::rating::{Hint, Subject};
 use crate::schema::{Dialect, Direction, Shapes};
 
@@ -60,15 +62,16 @@ pub(crate) fn read(document: &Document) -> Result<Vec<Draft>, Error> {
     };
     let found = find_operations(document);
     check_operations(found.len())?;
+    let meter = Meter::default();
     let mut reader = Reader {
         document,
         is_swagger,
         servers: Servers::of(root, is_swagger, found.iter().map(Found::servers)),
         credentials: Credentials::of(document),
-        requests: Shapes::new(document, dialect, Direction::Request),
-        replies: Shapes::new(document, dialect, Direction::Reply),
+        requests: Shapes::new(document, dialect, Direction::Request, &meter),
+        replies: Shapes::new(document, dialect, Direction::Reply, &meter),
     };
-    Ok(found.iter().map(|found| reader.draft(found)).collect())
+    gather(found.iter().map(|found| reader.draft(found)), &meter)
 }
 
 fn find_operations(document: &Document) -> Vec<Found<'_>> {
@@ -126,7 +129,7 @@ impl<'d> Reader<'d> {
             hint: Hint::of_method(&found.method),
             summary: text("summary"),
             details: text("description"),
-            path_defaults: parameters.as_deref().map(parameters::path_defaults).unwrap_or_default(),
+            path_notes: parameters.as_deref().map(parameters::path_notes).unwrap_or_default(),
         };
         Draft {
             key: format!("{} {}", found.method, found.path),
@@ -145,7 +148,7 @@ impl<'d> Reader<'d> {
             return Err(Unsupported::Malformed("its method is not a word".into()));
         }
         let (base_path, prefix) = self.servers.base_for(found.servers())?;
-        let route = Route::parse(found.path)?;
+        let route = Route::parse(found.path, &parameters::path_names(parameters))?;
         let mut arguments = Arguments::default();
         let bound = self.bind_parameters(parameters, &route, &mut arguments)?;
         let body = self.bind_body(&found.method, operation, parameters, &mut arguments)?;

@@ -154,11 +154,23 @@ fn place<'d>(parameters: &[&'d Node], route: &Route) -> Vec<Placed<'d>> {
     placed.map(|((location, name), declared)| Placed { location, name, declared }).collect()
 }
 
-/// The values that path parameters take when none is given.
-pub(super) fn path_defaults(parameters: &[&Node]) -> Vec<String> {
-    let in_path = parameters.iter().filter(|p| location_of(p) == Some(Location::Path));
-    let defaults = in_path.filter_map(|p| p.get("schema").unwrap_or(p).text("default"));
-    defaults.map(str::to_owned).collect()
+fn in_path<'d>(parameters: &[&'d Node]) -> impl Iterator<Item = &'d Node> {
+    parameters.iter().copied().filter(|parameter| location_of(parameter) == Some(Location::Path))
+}
+
+pub(super) fn path_names(parameters: &[&Node]) -> Vec<String> {
+    in_path(parameters).filter_map(name_of).collect()
+}
+
+/// How the path's parameters for a user are described, as far as the identity rules read.
+pub(super) fn path_notes(parameters: &[&Node]) -> Vec<String> {
+    const LENGTH: usize = 300;
+    let is_user = |parameter: &&Node| {
+        name_of(parameter).is_some_and(|name| name.to_lowercase().contains("user"))
+    };
+    let notes =
+        in_path(parameters).filter(is_user).filter_map(|parameter| parameter.text("description"));
+    notes.map(|note| note.chars().take(LENGTH).collect()).collect()
 }
 
 pub(super) fn name_of(parameter: &Node) -> Option<String> {

@@ -12,12 +12,14 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub(super) fn parse(written: &str) -> Result<Self, Unsupported> {
+    /// `declared` names the operation's path parameters.
+    pub(super) fn parse(written: &str, declared: &[String]) -> Result<Self, Unsupported> {
         let written = written.trim().split('#').next().unwrap_or_default();
         // `{?a,b}` is RFC 6570's way to list query parameters.
         let written = written.split("{?").next().unwrap_or_default();
         let (path, query) = written.split_once('?').unwrap_or((written, ""));
-        let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
+        let segments = path.strip_prefix('/').unwrap_or(path).split('/');
+        let path: String = segments.map(|segment| template(segment, declared)).collect();
         let variables = variables_of(&path).ok_or_else(|| {
             Unsupported::Malformed("the braces in its path do not pair up".into())
         })?;
@@ -41,6 +43,14 @@ impl Route {
     pub(super) fn fixes(&self, name: &str) -> bool {
         let mut pairs = self.fixed_query.iter().flat_map(|query| query.split('&'));
         pairs.any(|pair| pair.split('=').next() == Some(name))
+    }
+}
+
+/// Routers write a variable as `:id`, and RFC 6570 also as `{+id}`.
+fn template(segment: &str, declared: &[String]) -> String {
+    match segment.strip_prefix(':').filter(|name| declared.iter().any(|known| known == name)) {
+        Some(name) => format!("/{{{name}}}"),
+        None => format!("/{}", segment.replace("{+", "{")),
     }
 }
 

@@ -1,35 +1,53 @@
+use countersign_contract::Schema;
+
+use super::verbs::Verbs;
 use super::words::{Tokens, WORDS};
 use super::{Rules, Subject, first_sentence};
 use crate::naming::snake_case;
 
 /// Why an operation acts as the person who calls it, if it does.
-pub(super) fn reason(subject: &Subject, name: &Tokens, rules: &Rules) -> Option<String> {
+pub(super) fn reason(
+    subject: &Subject,
+    name: &Tokens,
+    verbs: &Verbs,
+    input: &Schema,
+    rules: &Rules,
+) -> Option<String> {
     if let Some(word) = WORDS.identity_words.find(&name.without(&WORDS.not_identity)) {
         return Some(format!("the name holds {word:?}"));
     }
     if let Some(word) = rules.identity.find(name) {
         return Some(format!("the name holds the product's word {word:?}"));
     }
-    in_path(subject).or_else(|| in_prose(subject))
+    in_path(subject, input)
+        .or_else(|| in_prose(subject))
+        .or_else(|| personal_verb(subject, verbs))
+        .or_else(|| unnamed_user(subject, name, input))
 }
 
-fn in_path(subject: &Subject) -> Option<String> {
-    let is_marker = |text: &str| WORDS.identity_segments.has(&snake_case(text));
+fn in_path(subject: &Subject, input: &Schema) -> Option<String> {
     let segments: Vec<_> = subject.segments().map(|s| s.trim_end_matches(".json")).collect();
-    if let Some(segment) = segments.iter().find(|s| !s.contains('{') && is_marker(s)) {
+    let is_marker = |segment: &&&str| {
+        !segment.contains('{') && WORDS.identity_segments.has(&snake_case(segment))
+    };
+    if let Some(segment) = segments.iter().find(is_marker) {
         return Some(format!("the path holds \"/{segment}\""));
-    }
-    if let Some(value) = subject.path_defaults.iter().find(|value| is_marker(value)) {
-        return Some(format!("a path parameter defaults to {value:?}"));
     }
     if segments.windows(2).any(|pair| matches!(pair, ["user" | "users", "current" | "-" | "~"])) {
         return Some("the path names the current user".to_owned());
     }
-    // `/user/repos` is the caller's, and `/user/{name}` anybody's.
+    // `/user/repos` is the caller's; `/user/{name}` and `/user?username=` are anybody's.
     let resource: Vec<_> = segments.into_iter().skip_while(|segment| is_prefix(segment)).collect();
-    let is_own =
-        matches!(resource[..], ["user", ..]) && resource.get(1).is_none_or(|s| !s.contains('{'));
-    is_own.then(|| "the path is under \"/user\"".to_owned())
+    let [first @ ("user" | "profile"), rest @ ..] = &resource[..] else { return None };
+    let names_another = || {
+        let in_path = |argument: &String| rest.contains(&format!("{{{argument}}}").as_str());
+        let is_user = |argument: &String| {
+            argument != "email" && WORDS.user_arguments.has(&snake_case(argument))
+        };
+        arguments(input).iter().any(|argument| is_user(argument) && !in_path(argument))
+    };
+    let is_own = rest.first().is_none_or(|next| !next.contains('{')) && !names_another();
+    is_own.then(|| format!("the path is under \"/{first}\""))
 }
 
 /// `api`, `rest`, `v2`, `2.0`.
@@ -39,10 +57,38 @@ fn is_prefix(segment: &str) -> bool {
 }
 
 fn in_prose(subject: &Subject) -> Option<String> {
-    let texts = [("summary", &subject.summary), ("description", &subject.details)];
-    texts.into_iter().find_map(|(place, text)| {
-        let sentence = first_sentence(text);
-        let phrase = WORDS.identity_phrases.find(&sentence)?;
-        Some(format!("the {place} says {:?}", phrase.replace('_', " ")))
+    let sentences = [("the summary", &subject.summary), ("the description", &subject.details)];
+    let sentences = sentences.into_iter().map(|(place, text)| (place, first_sentence(text)));
+    let notes = subject.path_notes.iter().map(|note| ("a path parameter", Tokens::of(note)));
+    sentences.chain(notes).find_map(|(place, text)| {
+        WORDS.identity_phrases.find(&text)?;
+        let text = text.without(&WORDS.not_identity);
+        Some(format!("{place} says {:?}", WORDS.identity_phrases.find(&text)?.replace('_', " ")))
     })
+}
+
+fn personal_verb(subject: &Subject, verbs: &Verbs) -> Option<String> {
+    let mutates = subject.hint.0.is_none_or(|(risk, _)| risk.mutates());
+    let mut leading =
+        [&verbs.name, &verbs.opening].into_iter().filter(|place| place.word(1) != Some("up"));
+    let verb = leading.find_map(|place| WORDS.identity_verbs.at(place, 0)).filter(|_| mutates)?;
+    Some(format!("only a person can {verb}"))
+}
+
+/// "List the user's teams", with nothing to say which user, is about the caller.
+fn unnamed_user(subject: &Subject, name: &Tokens, input: &Schema) -> Option<String> {
+    let summary = subject.headline();
+    let phrase = [name, &summary].into_iter().find_map(|place| WORDS.unnamed_user.find(place))?;
+    let could_name_one = |argument: &String| {
+        matches!(argument.as_str(), "id" | "body" | "input")
+            || WORDS.user_arguments.find(&Tokens::of(argument)).is_some()
+    };
+    let is_named = subject.segments().any(|segment| segment.contains('{'))
+        || arguments(input).iter().any(could_name_one);
+    (!is_named).then(|| format!("it says {:?} and no argument names one", phrase.replace('_', " ")))
+}
+
+fn arguments(input: &Schema) -> Vec<String> {
+    let input = input.to_value();
+    input["properties"].as_object().into_iter().flat_map(|named| named.keys().cloned()).collect()
 }

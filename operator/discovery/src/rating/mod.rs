@@ -3,10 +3,12 @@
 mod identity;
 mod risk;
 mod root;
+mod verbs;
 mod words;
 
-use countersign_contract::{Risk, Words};
+use countersign_contract::{Risk, Schema, Words};
 
+use self::verbs::Verbs;
 use self::words::{Phrases, Tokens, WORDS};
 use crate::naming::snake_case;
 
@@ -39,7 +41,8 @@ pub(crate) struct Subject {
     pub(crate) hint: Hint,
     pub(crate) summary: String,
     pub(crate) details: String,
-    pub(crate) path_defaults: Vec<String>,
+    /// The descriptions of the path's parameters that name a user.
+    pub(crate) path_notes: Vec<String>,
 }
 
 impl Subject {
@@ -60,6 +63,11 @@ impl Subject {
             (summary, details) if summary == details => summary.to_owned(),
             (summary, details) => format!("{summary}\n\n{details}"),
         }
+    }
+
+    /// The first sentence of the summary, else of the description.
+    fn headline(&self) -> Tokens {
+        first_sentence(if self.summary.is_empty() { &self.details } else { &self.summary })
     }
 
     fn segments(&self) -> impl DoubleEndedIterator<Item = &str> {
@@ -104,12 +112,13 @@ impl Rules {
         }
     }
 
-    pub(crate) fn rate(&self, subject: &Subject) -> Rating {
+    pub(crate) fn rate(&self, subject: &Subject, input: &Schema) -> Rating {
         let name = Tokens::of(&subject.name());
-        let findings = risk::findings(subject, &name, self);
+        let verbs = Verbs::of(subject);
+        let findings = risk::findings(subject, &name, &verbs, self);
         let risk = findings.iter().map(|(risk, _)| *risk).max().unwrap_or(Risk::Write);
-        let identity = identity::reason(subject, &name, self);
-        let root = risk.mutates().then(|| root::reason(subject, &name, self)).flatten();
+        let identity = identity::reason(subject, &name, &verbs, input, self);
+        let root = risk.mutates().then(|| root::reason(subject, &name, &verbs, self)).flatten();
         let reasons = (findings.iter().map(|(risk, why)| format!("{risk}: {why}")))
             .chain(identity.iter().map(|why| format!("identity: {why}")))
             .chain(root.iter().map(|why| format!("root: {why}")));
@@ -137,5 +146,5 @@ fn first_sentence(text: &str) -> Tokens {
     });
     let plain: String = plain.collect();
     let line = plain.trim_start().split("\n\n").next().unwrap_or_default();
-    Tokens::of(line.split(". ").next().unwrap_or_default())
+    Tokens::of(line.replace(".\n", ". ").split(". ").next().unwrap_or_default())
 }

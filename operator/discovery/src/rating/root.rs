@@ -1,10 +1,21 @@
+use super::verbs::Verbs;
 use super::words::{Tokens, WORDS};
 use super::{Rules, Subject};
 
 /// Why a mutation is one for the account's owner alone, if it is.
-pub(super) fn reason(subject: &Subject, name: &Tokens, rules: &Rules) -> Option<String> {
+pub(super) fn reason(
+    subject: &Subject,
+    name: &Tokens,
+    verbs: &Verbs,
+    rules: &Rules,
+) -> Option<String> {
     if let Some(word) = rules.root.find(name) {
         return Some(format!("the name holds the product's word {word:?}"));
+    }
+    if verbs.of_name().is_some_and(|verb| !verb.risk.mutates())
+        && subject.method.as_deref() == Some("POST")
+    {
+        return None;
     }
     let name = subject.id.as_ref().map(|_| name.clone()).unwrap_or_default();
     let places = [("name", name), ("path's last step", Tokens::of(&subject.last_literal()))];

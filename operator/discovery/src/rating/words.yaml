@@ -10,28 +10,31 @@ alwaysWrite:
 
 # These count where they act as the verb.
 destructiveVerbs:
-  [abandon, abort, annul, anonymize, blacklist, clean, cleanup, clear, deallocate, deauthorize,
-   decline, decommission, del, delist, deny, deprovision, deregister, detach, disable, disassociate,
-   discard, disconnect, disenroll, dismiss, dispose, dissociate, evict, expel, expire, expunge,
-   flush, forget, halt, hangup, hang_up, invalidate, kick, kill, leave, log_out, logoff, logout,
-   obliterate, offboard, overwrite, power_off, poweroff, prune, redact, regenerate, reimage,
-   reinstall, reject, rescind, reset, retire, retract, revert, rm, roll_back, rollback, rotate,
-   shred, shut_down, shutdown, sign_out, signout, stop, suspend, tear_down, teardown, unassign,
-   unbind, undeploy, unenroll, unfollow, unfriend, uninvite, unlink, unmount, unpair, unpin,
-   unprotect, unprovision, unpublish, unregister, unset, unshare, unstar, unsubscribe, untag,
-   unwatch, withdraw]
+  [abandon, abort, annul, anonymize, blacklist, burn, cleanup, clear, deallocate, deauthenticate,
+   deauthorize, decline, decommission, deinstall, del, delist, deny, deprovision, deregister,
+   detach, disable, disapprove, disassociate, discard, disconnect, disenroll, dismiss, dispose,
+   dissociate, dissolve, evict, expel, expire, expunge, flush, forget, halt, hang_up, hangup,
+   invalidate, kick, kill, log_out, logoff, logout, obliterate, offboard, overwrite, power_off,
+   poweroff, prune, redact, regenerate, reimage, reinstall, reject, rescind, reset, retire, retract,
+   revert, rm, roll_back, rollback, rotate, shred, shut_down, shut_off, shutdown, sign_out, signout,
+   stop, suspend, take_down, tear_down, teardown, turn_off, unapprove, unassign, unassociate,
+   unattach, unauthorize, unbind, unclaim, undeploy, unenroll, unfavorite, unfavourite, unfollow,
+   unfriend, uninit, uninvite, unlike, unlink, unload, unmount, unpair, unpin, unprotect,
+   unprovision, unpublish, unregister, unschedule, unset, unshare, unstar, unsubscribe, untag,
+   unverify, unvote, unwatch, withdraw, zap]
 # So do these, but they are nouns and adjectives too, so they yield to any other verb.
 destructiveNouns:
-  [archive, ban, block, close, drain, empty, end, reverse, trash, void]
+  [archive, ban, block, clean, close, drain, empty, end, leave, reverse, trash, void]
 # A POST to a collection of these does the deed.
 destructiveDeeds:
   [ban, cancellation, deactivation, deletion, dismissal, erasure, removal, reversal, revocation,
    suspension, termination]
 writeVerbs:
-  [accept, acknowledge, activate, add, append, apply, approve, attach, change, confirm, copy,
-   decrement, edit, enable, enroll, exec, increment, insert, install, join, mark, modify, move,
-   pause, put, reboot, register, rename, renew, replace, resend, restart, restore, resume, save, set,
-   start, submit, subscribe, toggle, unarchive, unban, unblock, undelete, unlock, upsert, write]
+  [accept, acknowledge, activate, add, append, apply, approve, associate, attach, change, confirm,
+   copy, decrement, edit, enable, enroll, exec, increment, insert, install, join, mark, modify,
+   move, pause, promote, put, reactivate, reboot, register, rename, renew, reopen, replace, resend,
+   restart, restore, resume, save, set, start, submit, subscribe, toggle, turn_on, unarchive, unban,
+   unblock, undelete, unlock, unmute, unsuspend, upsert, write]
 readVerbs:
   [browse, calculate, check, compare, count, describe, download, enumerate, estimate, fetch, find,
    get, inspect, list, look_up, lookup, preview, query, read, retrieve, return, search, show,
@@ -44,32 +47,51 @@ fillers:
   [a, action, allow, allows, api, async, asynchronously, batch, be, beta, bulk, call, can, completely,
    deprecated, endpoint, force, forcefully, forcibly, hard, immediately, is, lets, manually, method,
    operation, permanently, request, route, soft, temporarily, the, this, to, use, used, will, you]
+# Phrases that only look as if they began with a verb.
+notVerbs:
+  [block_list, block_storage, clean_room, drop_down, drop_off, end_date, end_point, end_time,
+   end_user, leave_application, leave_request, leave_type, reverse_dns, reverse_geocode,
+   reverse_proxy, stop_loss, stop_order, stop_point, stop_word]
 
 identityWords:
   [me, my, self, current_user, profile, inbox, assigned_to_me, current_users, user_current,
    authenticated_user, logged_in_user, myself, whoami, who_am_i, userinfo, viewer]
 # Phrases in which an identity word is about something else.
 notIdentity:
-  [self_hosted, self_managed, self_service, self_signed, self_test, my_sql]
+  [authenticated_user_must, authenticated_user_needs, calling_user_must, current_user_must, my_sql,
+   self_hosted, self_managed, self_service, self_signed, self_test]
 identitySegments:
   [me, my, mine, myself, self, whoami, userinfo, currentuser, current_user, myaccount]
 identityPhrases:
-  [authenticated_user, authenticating_user, authenticated_member, authenticated_athlete,
-   authorized_user, authorizing_user, authed_user, current_user, current_users, calling_user,
-   logged_in_user, logged_user, logged_in_member, signed_in_user, requesting_user, acting_user,
-   invoking_user, session_user, your_own, users_own, user_s_own, current_member]
+  [acting_user, authed_user, authenticated_account, authenticated_athlete, authenticated_member,
+   authenticated_user, authenticating_user, authorized_user, authorizing_user, caller_s_own,
+   calling_user, connected_user, current_authenticated, current_member, current_user, current_users,
+   currently_authenticated, currently_logged, currently_signed, invoking_user, logged_in_member,
+   logged_in_user, logged_on_user, logged_user, requesting_user, session_user, signed_in_user,
+   user_making, user_s_own, user_who_is_logged, users_own, your_own, your_profile, your_user]
+# Only a person does these.
+identityVerbs:
+  [favorite, favourite, follow, like, star, unfavorite, unfavourite, unfollow, unlike, unstar]
+# These mean the caller when no argument says which user.
+unnamedUser: [by_the_user, for_the_user, for_user, the_user_has, the_user_is, the_user_s]
+userArguments:
+  [account_id, email, login, member_id, uid, user, user_id, user_ids, user_key, user_name, userid,
+   username]
 
 # A mutation of one of these is a root action. Plurals count too.
 rootWords:
-  [access_key, access_token, api_key, api_token, apikey, app_password, auth_token, billing,
-   client_secret, credential, deploy_key, deploy_token, gpg_key, hook, integration, mfa, oauth,
-   oauth2, ownership, password, personal_token, private_key, public_key, saml, secret,
-   service_account, signing_key, ssh_key, sso, two_factor, web_hook, webhook]
+  [access_key, access_token, account_owner, api_key, api_token, apikey, app_password, auth_token,
+   billing, change_owner, client_secret, credential, deploy_key, deploy_token, gpg_key, hook,
+   integration, mfa, oauth, oauth2, ownership, password, personal_token, private_key, public_key,
+   repo_transfer, saml, secret, service_account, set_owner, signing_key, ssh_key, sso, totp,
+   transfer_account, transfer_organization, transfer_owner, transfer_project, transfer_repo,
+   transfer_repository, two_factor, web_hook, webhook]
 # These only as what the operation acts on: the last word of its name or path.
-rootObjects: [key, owner, token]
+rootObjects:
+  [key, token]
 notRoot:
-  [billing_address, billing_portal, secret_scanning, page_token, push_token, device_token,
-   idempotency_key, by_key, by_owner, by_token, for_owner, count_token, input_token, lifecycle_hook]
+  [billing_address, billing_portal, by_key, by_token, count_token, device_token, idempotency_key,
+   input_token, lifecycle_hook, page_token, push_token, secret_scanning]
 
 # Never arguments: they frame the request, or carry credentials or identity.
 reservedHeaders:

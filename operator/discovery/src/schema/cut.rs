@@ -68,7 +68,7 @@ impl<'d> Shapes<'d> {
     pub(super) fn cut_input(&mut self, root: Id) -> Result<Schema, Unsupported> {
         let depth = Depth::new(self.levels_within(root, INPUT_WEIGHT)?, 0);
         if self.weight(root, depth)? > MAX_WEIGHT {
-            return Err(Unsupported::Malformed("its arguments' schema is too large".into()));
+            return Err(Unsupported::TooLarge);
         }
         self.described(root, depth)
     }
@@ -115,6 +115,7 @@ impl<'d> Shapes<'d> {
         self.trimmed(id, depth)?.write(out, Prose::default(), &mut |out, place, inner| {
             self.write_plain(out, inner.id, depth.below(place.keyword))
         })?;
+        self.meter.spend(out.len() - start)?;
         self.cuts.texts.insert((id, depth), out[start..].into());
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The keywords that hold no subschema: what each dialect and each untidy writer means by them.
 
-use foldhash::HashMap;
-use serde_json::{Number, Value, json};
+use serde_json::{Number, Value};
 
 use super::{Part, Shape};
 use crate::document::Node;
@@ -68,17 +67,6 @@ pub(super) fn is_structural(key: &str) -> bool {
             | "writeOnly"
             | "x-nullable"
     )
-}
-
-/// Remembers which patterns the validator can compile.
-#[derive(Default)]
-pub(super) struct Patterns<'d>(HashMap<&'d str, bool>);
-
-impl<'d> Patterns<'d> {
-    pub(super) fn compiles(&mut self, pattern: &'d str) -> bool {
-        let compile = || jsonschema::draft202012::new(&json!({"pattern": pattern})).is_ok();
-        *self.0.entry(pattern).or_insert_with(compile)
-    }
 }
 
 /// Narrows `shape` by one keyword of `schema`. What cannot be merged is returned, to stand beside it.
@@ -241,7 +229,7 @@ fn as_typed(shape: &Shape<'_>, value: Value) -> Option<Value> {
 }
 
 /// In the order that `countersign_contract::Schema` gives a set.
-pub(crate) fn sorted(mut values: Vec<Value>) -> Vec<Value> {
+pub(super) fn sorted(mut values: Vec<Value>) -> Vec<Value> {
     values.sort_by_cached_key(Value::to_string);
     values.dedup();
     values

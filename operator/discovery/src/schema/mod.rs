@@ -18,7 +18,7 @@ pub(crate) use shape::{Edge, Id, Named, Part, Prose, Shape};
 
 use crate::document::{Document, Node};
 use crate::error::Unsupported;
-use crate::limits::MAX_NESTING;
+use crate::limits::{MAX_NESTING, Meter};
 
 /// Whether keywords beside a `$ref` count. Before OpenAPI 3.1 they do not.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,10 +57,12 @@ pub(crate) struct Shapes<'d> {
     document: &'d Document,
     dialect: Dialect,
     direction: Direction,
+    meter: &'d Meter,
     slots: Vec<Slot<'d>>,
     /// By the addresses of the nodes that a shape is the intersection of.
     ids: HashMap<Vec<*const Node>, Id>,
-    patterns: keywords::Patterns<'d>,
+    /// Whether the validator can compile each.
+    patterns: HashMap<&'d str, bool>,
     cuts: cut::Memo,
     large: HashMap<Id, bool>,
 }
@@ -71,14 +73,20 @@ enum Slot<'d> {
 }
 
 impl<'d> Shapes<'d> {
-    pub(crate) fn new(document: &'d Document, dialect: Dialect, direction: Direction) -> Self {
+    pub(crate) fn new(
+        document: &'d Document,
+        dialect: Dialect,
+        direction: Direction,
+        meter: &'d Meter,
+    ) -> Self {
         Self {
             document,
             dialect,
             direction,
+            meter,
             slots: Vec::new(),
             ids: HashMap::default(),
-            patterns: keywords::Patterns::default(),
+            patterns: HashMap::default(),
             cuts: cut::Memo::default(),
             large: HashMap::default(),
         }
@@ -100,7 +108,10 @@ impl<'d> Shapes<'d> {
             Slot::Done(shape) => return shape.clone(),
             Slot::Pending(nodes) => {
                 let nodes = std::mem::take(nodes);
-                self.translate(&nodes).map(Rc::new)
+                self.translate(&nodes).and_then(|shape| {
+                    self.meter.spend(shape.footprint())?;
+                    Ok(Rc::new(shape))
+                })
             }
         };
         self.slots[id] = Slot::Done(shape.clone());

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::document::Node;
 use crate::error::Unsupported;
+use crate::limits::MAX_SCHEMA_BYTES;
 
 /// A shape's place in its [`Shapes`](super::Shapes).
 pub(crate) type Id = usize;
@@ -185,6 +186,13 @@ impl<'d> Shape<'d> {
         1 + self.data("enum").and_then(Value::as_array).map_or(0, |values| values.len() / 4)
     }
 
+    /// Roughly the memory that it takes.
+    pub(super) fn footprint(&self) -> usize {
+        let data = self.0.iter().filter_map(|(keyword, _)| self.data(keyword));
+        data.map(footprint).sum::<usize>()
+            + (self.0.len() + self.edges().len()) * size_of::<Part<'_>>()
+    }
+
     /// Writes the canonical text that [`countersign_contract::Schema`] holds.
     pub(crate) fn write(
         &self,
@@ -202,7 +210,7 @@ impl<'d> Shape<'d> {
         }
         prose.for_each(|(key, value)| write_member(out, key, &value));
         close(out, b'}');
-        Ok(())
+        if out.len() > MAX_SCHEMA_BYTES { Err(Unsupported::TooLarge) } else { Ok(()) }
     }
 }
 
@@ -251,6 +259,18 @@ impl<'d> Part<'d> {
         out.push(b',');
         Ok(())
     }
+}
+
+fn footprint(value: &Value) -> usize {
+    let held = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(footprint).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| key.len() + footprint(value)).sum()
+        }
+        _ => 0,
+    };
+    size_of::<Value>() + held
 }
 
 fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {

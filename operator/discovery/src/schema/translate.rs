@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::keywords::{self, sorted};
 use super::{Direction, Edge, Named, Part, Shape, Shapes};
@@ -12,6 +12,9 @@ use crate::error::Unsupported;
 
 /// More schemas than this in one `allOf` family is no design but an attempt to waste time.
 const MAX_MERGED: usize = 1_000;
+
+/// What compiling a pattern counts for, as bytes built.
+const PATTERN_COST: usize = 16 << 10;
 
 /// Keywords that `null` can fail whatever `type` says.
 const TYPELESS_RULES: [&str; 6] = ["allOf", "anyOf", "const", "if", "not", "oneOf"];
@@ -83,7 +86,12 @@ impl<'d> Shapes<'d> {
             ("required", _) => {
                 merge.required.extend(value.items().iter().filter_map(Node::spelling))
             }
-            ("properties", _) => merge.name_all("properties", value),
+            ("properties", _) => {
+                merge.name_all("properties", value);
+                // Before draft 4, and in many a Swagger file since, a field says so itself.
+                let required = value.entries().iter().filter(|(_, field)| field.is("required"));
+                merge.required.extend(required.map(|(name, _)| name.to_string()));
+            }
             ("patternProperties", _) => merge.name_all("patternProperties", value),
             ("dependencies" | "dependentRequired" | "dependentSchemas", _) => merge.depend(value),
             ("anyOf" | "oneOf", _) => self.merge_alternatives(merge, family, schema, key),
@@ -92,14 +100,7 @@ impl<'d> Shapes<'d> {
                 merge.set_or_keep_beside("not", negated);
             }
             ("if", _) => self.merge_condition(merge, schema),
-            ("pattern", Node::Text(pattern)) if self.patterns.compiles(pattern) => {
-                let beside =
-                    keywords::set_or_return(&mut merge.shape, "pattern", (**pattern).into());
-                merge.beside.extend(beside);
-            }
-            ("pattern", Node::Text(pattern)) => {
-                merge.shape.set_data("$comment", format!("pattern not enforced: {pattern}"));
-            }
+            ("pattern", Node::Text(pattern)) => self.merge_pattern(merge, pattern),
             ("items" | "prefixItems", Node::List(items)) if !items.is_empty() => {
                 let items = items.iter().map(|item| self.edge(Some(item))).collect();
                 merge.set_or_keep_beside("prefixItems", Part::List(items));
@@ -109,6 +110,29 @@ impl<'d> Shapes<'d> {
                 None => merge.beside.extend(keywords::narrow(&mut merge.shape, schema, key, value)),
             },
         }
+    }
+
+    fn merge_pattern(&mut self, merge: &mut Merge<'d>, written: &'d str) {
+        // `/^a$/` is JavaScript's way to write `^a$`, and as it stands would match nothing.
+        let is_literal = written.starts_with("/^");
+        let pattern = if is_literal { written[1..].strip_suffix('/') } else { Some(written) };
+        match pattern.filter(|pattern| self.compiles(pattern)) {
+            Some(pattern) => {
+                merge.beside.extend(keywords::set_or_return(
+                    &mut merge.shape,
+                    "pattern",
+                    pattern.into(),
+                ));
+            }
+            None => merge.shape.set_data("$comment", format!("pattern not enforced: {written}")),
+        }
+    }
+
+    fn compiles(&mut self, pattern: &'d str) -> bool {
+        *self.patterns.entry(pattern).or_insert_with(|| {
+            self.meter.spend(PATTERN_COST).is_ok()
+                && jsonschema::draft202012::new(&json!({"pattern": pattern})).is_ok()
+        })
     }
 
     fn merge_alternatives(
@@ -182,7 +206,7 @@ impl<'d> Shapes<'d> {
                     required.remove(name);
                     false
                 }
-                "patternProperties" => self.patterns.compiles(name),
+                "patternProperties" => self.compiles(name),
                 _ => true,
             };
             if kept {

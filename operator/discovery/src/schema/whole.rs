@@ -7,10 +7,11 @@ use foldhash::HashMap;
 use super::shape::{close, write_key};
 use super::{Edge, Id, Prose, Shape, Shapes};
 use crate::error::Unsupported;
+use crate::limits::MAX_SCHEMA_BYTES;
 use crate::naming::{first_free, snake_case};
 
 /// A schema that reaches more fields than this is cut instead.
-const MAX_WEIGHT: usize = 5_000;
+const MAX_WEIGHT: usize = 3_000;
 /// A repeat is large above this weight.
 const SMALL: usize = 24;
 /// Deeper subschemas go to `$defs`, since JSON parsers limit nesting.
@@ -79,9 +80,14 @@ impl<'d> Writer<'_, 'd> {
     fn write(&mut self, root: Id) -> Result<Vec<u8>, Unsupported> {
         let mut body = Vec::new();
         self.inline(&mut body, Edge::bare(root), "", 0)?;
+        let mut size = body.len();
         while let Some(id) = self.unwritten.pop_front() {
             let (name, mut text) = (self.names[&id].clone(), Vec::new());
             self.inline(&mut text, Edge::bare(id), &name, 0)?;
+            size += text.len();
+            if size > MAX_SCHEMA_BYTES {
+                return Err(Unsupported::TooLarge);
+            }
             self.definitions.insert(name, text);
         }
         if self.definitions.is_empty() {

@@ -1,0 +1,98 @@
+//! Finds the verb of an operation's name, path and summary.
+
+use countersign_contract::Risk;
+
+use super::Subject;
+use super::words::{Tokens, WORDS};
+
+#[derive(Clone, Copy)]
+pub(super) struct Verb<'t> {
+    pub(super) word: &'t str,
+    pub(super) risk: Risk,
+    /// It is a noun too, as `archive` is.
+    pub(super) doubtful: bool,
+}
+
+/// The three places where an operation says what it does.
+pub(super) struct Verbs {
+    /// Without its group, or a generated method word.
+    pub(super) name: Tokens,
+    /// The last literal step of the path.
+    pub(super) step: Tokens,
+    /// The summary, else the description, from where its verb would be.
+    pub(super) opening: Tokens,
+}
+
+impl Verbs {
+    pub(super) fn of(subject: &Subject) -> Self {
+        let sentence = subject.headline();
+        let step = subject.last_literal();
+        Self {
+            name: own_name(subject),
+            step: Tokens::of(step.rsplit([':', '.']).next().unwrap_or_default()),
+            opening: sentence.skip(fillers(&sentence)).singular(),
+        }
+    }
+
+    pub(super) fn of_name(&self) -> Option<Verb<'_>> {
+        main_verb(&self.name)
+    }
+
+    pub(super) fn of_path(&self) -> Option<Verb<'_>> {
+        main_verb(&self.step)
+    }
+
+    pub(super) fn of_summary(&self) -> Option<Verb<'_>> {
+        verb_at(&self.opening, 0)
+    }
+
+    /// The second verb of `get_and_clear`, or of "Add or remove a label".
+    pub(super) fn joined(&self) -> Option<Verb<'_>> {
+        let is_conjunction = |word| matches!(word, "and" | "or");
+        let in_name =
+            self.name.words().position(is_conjunction).and_then(|at| verb_at(&self.name, at + 1));
+        let is_pair = self.opening.word(1).is_some_and(is_conjunction);
+        in_name.or_else(|| verb_at(&self.opening, 2).filter(|_| is_pair))
+    }
+}
+
+fn own_name(subject: &Subject) -> Tokens {
+    let id = subject.id.as_deref().unwrap_or_default();
+    let is_grouped = id.contains(|c: char| c.is_ascii_uppercase()) && id.matches('_').count() == 1;
+    let own = id.rsplit(|c| matches!(c, '/' | '.' | ':') || (c == '_' && is_grouped)).next();
+    let name = Tokens::of(own.unwrap_or_default());
+    let method = subject.method.as_deref().filter(|method| *method != "GET");
+    let is_generated = method.zip(name.word(0)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+    name.skip(usize::from(is_generated))
+}
+
+fn fillers(tokens: &Tokens) -> usize {
+    tokens.words().take_while(|word| WORDS.fillers.has(word)).count()
+}
+
+fn verb_at(tokens: &Tokens, index: usize) -> Option<Verb<'_>> {
+    let lists = [
+        (&WORDS.always_destructive, Risk::Destructive, false),
+        (&WORDS.destructive_verbs, Risk::Destructive, false),
+        (&WORDS.destructive_nouns, Risk::Destructive, true),
+        (&WORDS.always_write, Risk::Write, false),
+        (&WORDS.write_verbs, Risk::Write, false),
+        (&WORDS.read_verbs, Risk::Read, false),
+    ];
+    let verb = lists.into_iter().find_map(|(words, risk, doubtful)| {
+        Some(Verb { word: words.at(tokens, index)?, risk, doubtful })
+    });
+    verb.filter(|_| WORDS.not_verbs.at(&tokens.singular(), index).is_none())
+}
+
+/// Names put their verb first (`stopContainer`), last (`ContainerStop`) or after a group
+/// (`repoDismissReview`). A word that is also a noun counts only at either end.
+fn main_verb(name: &Tokens) -> Option<Verb<'_>> {
+    let last = verb_at(name, name.len().checked_sub(1)?);
+    let within = || (0..name.len()).filter_map(|at| verb_at(name, at)).find(|verb| !verb.doubtful);
+    match verb_at(name, fillers(name)) {
+        Some(first) if first.doubtful => last.or(Some(first)),
+        Some(first) => Some(first),
+        None => within().or(last),
+    }
+}
