@@ -1,0 +1,155 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: approvals.countersign.dev
+spec:
+  group: countersign.dev
+  names:
+    categories:
+    - countersign
+    kind: Approval
+    plural: approvals
+    singular: approval
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.capability
+      name: Capability
+      type: string
+    - jsonPath: .status.by
+      name: By
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The second, explicit decision for a Capability. Deleting it withdraws it.
+        properties:
+          spec:
+            description: What is approved. It cannot change.
+            properties:
+              capability:
+                description: The Capability's name.
+                maxLength: 253
+                minLength: 1
+                type: string
+              fingerprint:
+                description: The Capability's `status.fingerprint`.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              reason:
+                description: Why, for the history.
+                maxLength: 2048
+                nullable: true
+                type: string
+              signature:
+                description: The approver's signature.
+                nullable: true
+                properties:
+                  sshsig:
+                    description: The output of `ssh-keygen -Y sign -n countersign.dev`.
+                    maxLength: 8192
+                    type: string
+                  time:
+                    description: When it was signed, in RFC 3339.
+                    maxLength: 64
+                    type: string
+                required:
+                - sshsig
+                - time
+                type: object
+            required:
+            - capability
+            - fingerprint
+            type: object
+            x-kubernetes-validations:
+            - message: an Approval is immutable; create another
+              rule: self == oldSelf
+          status:
+            default:
+              observedGeneration: -1
+            description: The status of an Approval or a Block.
+            nullable: true
+            properties:
+              by:
+                description: Who decided.
+                nullable: true
+                type: string
+              conditions:
+                description: "`Ready`, and while it is not, either `Reconciling` or `Stalled`."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: 0
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Approval
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,246 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: auditrecords.countersign.dev
+spec:
+  group: countersign.dev
+  names:
+    categories:
+    - countersign
+    kind: AuditRecord
+    plural: auditrecords
+    singular: auditrecord
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.time
+      name: Time
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .spec.subject
+      name: Subject
+      type: string
+    - jsonPath: .spec.actor.name
+      name: Actor
+      type: string
+    - jsonPath: .spec.actor.applier
+      name: Applier
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One decision, sealed by the operator. The records are its memory, and last as
+          long as the namespace.
+        properties:
+          spec:
+            description: What happened. It cannot change.
+            properties:
+              action:
+                description: What was done.
+                enum:
+                - selection
+                - deselection
+                - approval
+                - withdrawal
+                - revocation
+                - publication
+                - installation
+                - upgrade
+                - uninstallation
+                - block
+                - unblock
+                - consent
+                - policyChange
+                - backendChange
+                - reconfiguration
+                - deletion
+                type: string
+              actor:
+                description: Who did it.
+                properties:
+                  applier:
+                    description: "For a signed decision: the user or pipeline that applied it."
+                    nullable: true
+                    type: string
+                  name:
+                    description: The user, signer or link's recipient.
+                    type: string
+                  via:
+                    description: How they were authenticated.
+                    enum:
+                    - kubernetes
+                    - signature
+                    - link
+                    - operator
+                    - unauthenticated
+                    type: string
+                required:
+                - name
+                - via
+                type: object
+              approved:
+                description: Exactly what was approved.
+                nullable: true
+                properties:
+                  key:
+                    description: The operation, whatever it is called later.
+                    type: string
+                  operation:
+                    description: The operation, as the Capability named it.
+                    type: string
+                  snapshot:
+                    description: "The snapshot: JSON that hashes to the fingerprint, compressed with zstd, in base64."
+                    type: string
+                  source:
+                    description: The Source.
+                    type: string
+                  tool:
+                    description: The tool's name.
+                    type: string
+                required:
+                - key
+                - operation
+                - snapshot
+                - source
+                - tool
+                type: object
+              changes:
+                description: What changed.
+                items:
+                  description: One difference between an approved contract and the present one.
+                  properties:
+                    breaking:
+                      description: Whether a call that worked before may now fail or be misread.
+                      type: boolean
+                    cause:
+                      description: A short id, the same wherever the same thing changed in the same way.
+                      type: string
+                    message:
+                      description: What changed.
+                      type: string
+                  required:
+                  - breaking
+                  - cause
+                  - message
+                  type: object
+                type: array
+              decision:
+                description: Ties a decision to its later revocation or withdrawal.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              digest:
+                description: The digest that was published, installed or consented to.
+                maxLength: 71
+                nullable: true
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              fingerprint:
+                description: The fingerprint that was approved, withdrawn or revoked.
+                maxLength: 71
+                nullable: true
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              kind:
+                description: The kind of the object that carried the decision.
+                enum:
+                - Product
+                - Source
+                - Capability
+                - Approval
+                - Package
+                - Installation
+                - Block
+                type: string
+              object:
+                description: That object's name.
+                type: string
+              origin:
+                description: Tells apart two objects that had the same name.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              package:
+                description: The Package that a customer was given or consented to.
+                nullable: true
+                type: string
+              provenance:
+                description: The address of the list of who selected and approved each tool of a package.
+                maxLength: 71
+                nullable: true
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              reason:
+                description: The reason that the actor gave.
+                nullable: true
+                type: string
+              recordedAt:
+                description: When it was recorded.
+                type: string
+              risk:
+                description: The risk of what was approved.
+                enum:
+                - read
+                - write
+                - destructive
+                - null
+                nullable: true
+                type: string
+              seal:
+                description: >-
+                  The operator's seal over the namespace and all the rest. A record without one
+                  is ignored.
+                nullable: true
+                properties:
+                  key:
+                    description: The operator's public key.
+                    type: string
+                  signature:
+                    description: Its Ed25519 signature, in hex.
+                    type: string
+                required:
+                - key
+                - signature
+                type: object
+              settings:
+                additionalProperties:
+                  type: string
+                description: Each field of the spec as JSON, or as its hash where it is long.
+                type: object
+              subject:
+                description: "What it was about: a Capability, Package, Installation, Source, Product or tool."
+                type: string
+              time:
+                description: When they did it.
+                type: string
+              version:
+                description: The version that was published.
+                nullable: true
+                type: string
+            required:
+            - action
+            - actor
+            - decision
+            - kind
+            - object
+            - origin
+            - recordedAt
+            - subject
+            - time
+            type: object
+            x-kubernetes-validations:
+            - message: an AuditRecord is immutable
+              rule: self == oldSelf
+        required:
+        - spec
+        title: AuditRecord
+        type: object
+    selectableFields:
+    - jsonPath: .spec.action
+    - jsonPath: .spec.subject
+    - jsonPath: .spec.actor.name
+    served: true
+    storage: true
