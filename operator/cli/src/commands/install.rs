@@ -1,0 +1,165 @@
+//! `install` and `uninstall`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use countersign_api::decide::Frozen;
+use countersign_api::names::TOKEN_KEY;
+use countersign_api::resources::{Installation, Reason, some_of};
+use countersign_contract::config::Surface;
+use countersign_contract::{FrozenPackage, PinnedValue};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::pair;
+use crate::output::{note, say};
+use crate::workspace::{Cluster, Condition, Connection, Edit, Place, View, Workspace};
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Install {
+    /// The Installation's name. If it exists, only what is given here changes
+    customer: String,
+    /// The version, or the Package's name
+    #[arg(long, value_name = "VERSION")]
+    package: String,
+    /// `tools` lists every tool; `catalog` lists only search, get and run
+    #[arg(long, value_parser = super::as_in_manifest::<Surface>)]
+    surface: Option<Surface>,
+    /// The Secret with this customer's own credential for a Source
+    #[arg(long, value_name = "SOURCE=NAME", value_parser = pair::<String>)]
+    secret: Vec<(String, String)>,
+    /// What the arguments that are pinned with `from: KEY` take
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
+    value: Vec<(String, String)>,
+    /// A label, for `rollout -l`
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
+    label: Vec<(String, String)>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Uninstall {
+    /// The Installations' names
+    #[arg(value_name = "CUSTOMER", required = true)]
+    customers: Vec<String>,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Install {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let mut workspace = self.place.open(connection).await?;
+        let view = workspace.load().await?;
+        let (publication, frozen) = view.frozen(&self.package)?;
+        let (customer, version) = (&self.customer, &publication.package.spec.version);
+        let mut manifest = self.manifest(&view, frozen)?;
+        manifest["spec"]["package"] = publication.package.name_any().into();
+        let edit = match view.state.objects.installations.contains_key(customer) {
+            true => Edit::patch::<Installation>(customer, manifest),
+            false => Edit::create(&serde_json::from_value::<Installation>(manifest)?),
+        };
+        // In a directory a credential may come later, from `serve --credential`.
+        let conditions = match &mut workspace {
+            Workspace::Directory(directory) => directory.write(vec![edit]).await?,
+            cluster => cluster.apply(vec![edit]).await?,
+        };
+        say!("Installed {version} for {customer}");
+        let obstacle = conditions.into_values().find(|condition| !condition.is_ready());
+        if let Some(Condition { message, .. }) = &obstacle {
+            note!("warning: {customer} is not served {version} yet: {message}");
+        }
+        match &workspace {
+            Workspace::Cluster(cluster) => say_how_to_connect(cluster, customer).await?,
+            Workspace::Directory(directory) => {
+                let lacks_credential = obstacle.is_some_and(|o| o.is(Reason::MissingCredential));
+                let more = if lacks_credential { " --credential SOURCE=FILE" } else { "" };
+                let dir = directory.path().display();
+                say!(
+                    "Run it here:     countersign serve --dir {dir} --installation {customer}{more}"
+                );
+                say!("Or in a cluster: kubectl apply --server-side -f {dir}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the fields that were given, so that it also serves as a patch.
+    fn manifest(&self, view: &View, frozen: &Frozen) -> Result<Value> {
+        let mut manifest = json!({"metadata": {"name": self.customer}, "spec": {}});
+        for (key, value) in &self.label {
+            manifest["metadata"]["labels"][key] = json!(value);
+        }
+        let spec = &mut manifest["spec"];
+        if let Some(surface) = self.surface {
+            spec["surface"] = json!(surface);
+        }
+        for (source, secret) in &self.secret {
+            let sources = &frozen.needs.sources;
+            ensure!(
+                sources.contains(source) || view.state.objects.sources.contains_key(source),
+                "--secret names the Source {source}, but this package calls {}",
+                some_of(sources)
+            );
+            spec["backends"][source]["secretRef"]["name"] = json!(secret);
+        }
+        for (key, value) in self.typed_values(view, frozen)? {
+            spec["values"][key] = value;
+        }
+        Ok(manifest)
+    }
+
+    /// `42` is a number only where the argument that takes it cannot be text.
+    fn typed_values(&self, view: &View, frozen: &Frozen) -> Result<BTreeMap<&str, Value>> {
+        if self.value.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let package: FrozenPackage = view.outcome.archives.read(&frozen.digest)?;
+        let typed = self.value.iter().map(|(key, text)| {
+            let mut pins = package.tools.iter().flat_map(|tool| tool.pins.values());
+            let pin = pins.find(|pin| pin.value == PinnedValue::From(key.clone()));
+            let refuses_text = pin.is_some_and(|pin| {
+                jsonschema::validator_for(&pin.schema.to_value())
+                    .is_ok_and(|schema| !schema.is_valid(&json!(text)))
+            });
+            let parsed = serde_json::from_str(text).ok().filter(|_| refuses_text);
+            (key.as_str(), parsed.unwrap_or_else(|| json!(text)))
+        });
+        Ok(typed.collect())
+    }
+}
+
+async fn say_how_to_connect(cluster: &Cluster, customer: &str) -> Result<()> {
+    let installation = cluster.get::<Installation>(customer).await?;
+    let status = installation.and_then(|installation| installation.status).unwrap_or_default();
+    if let Some(endpoint) = status.endpoint {
+        say!("Endpoint: {endpoint}");
+    }
+    if let Some(secret) = status.api_key_secret {
+        let namespace = &cluster.namespace;
+        say!(
+            "API key:  kubectl get secret {secret} -n {namespace} -o jsonpath='{{.data.{TOKEN_KEY}}}' | base64 -d"
+        );
+        say!("Clients send it as `Authorization: Bearer KEY`");
+    }
+    Ok(())
+}
+
+impl Uninstall {
+    pub(super) async fn run(mut self, connection: &Connection) -> Result<()> {
+        self.customers.sort();
+        self.customers.dedup();
+        let mut workspace = self.place.open(connection).await?;
+        let view = workspace.load().await?;
+        let delete =
+            |name: &String| view.installation(name).map(|_| Edit::delete::<Installation>(name));
+        workspace.apply(self.customers.iter().map(delete).collect::<Result<_>>()?).await?;
+        for customer in &self.customers {
+            if let Workspace::Directory(directory) = &workspace {
+                directory.local(customer).remove()?;
+            }
+            say!("Uninstalled {customer}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! One module for each command, or for a command and its opposite.
+
+mod approve;
+mod block;
+mod diff;
+mod discover;
+mod init;
+mod install;
+mod operator;
+mod publish;
+mod runtime;
+mod select;
+mod serve;
+mod status;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use countersign_api::resources::definitions_as_yaml;
+
+use crate::output::{print, print_bytes};
+use crate::workspace::Connection;
+
+/// For `diff` and `plan`, as for diff(1): 1 is a finding, and 2 is trouble.
+const FOUND_DRIFT: u8 = 1;
+const TROUBLE: u8 = 2;
+
+/// Turns an API into approved, pinned MCP tools for each customer
+#[derive(clap::Parser, Debug)]
+#[command(name = "countersign", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum Command {
+    /// List the operations of a description
+    Discover(discover::Discover),
+    /// Name the changes between two descriptions; exit 1 if a contract changed
+    Diff(diff::Diff),
+    /// Create a Product and a Source, or add a Source to a Product
+    Init(init::Init),
+    /// List the operations that a product's Sources have
+    Operations(discover::Operations),
+    /// Show what is approved, and what waits for whom
+    Status(status::Status),
+    /// Offer operations as tools; this approves the reads among them
+    Select(select::Select),
+    /// Delete Capabilities and their Approvals
+    Deselect(select::Deselect),
+    /// Review contracts or their changes, and approve them
+    Approve(approve::Approve),
+    /// Delete the Approvals of capabilities
+    Withdraw(approve::Withdraw),
+    /// Freeze what is approved as a version
+    Publish(publish::Publish),
+    /// Give a customer a version
+    Install(install::Install),
+    /// Remove a customer
+    Uninstall(install::Uninstall),
+    /// Stop a tool at every customer, now
+    Block(block::BlockTool),
+    /// Bring a blocked tool back
+    Unblock(block::Unblock),
+    /// Run a customer's runtime from a directory, with no cluster
+    Serve(serve::Serve),
+    /// Run the operator, as its pod does
+    Operator(countersign_controller::Options),
+    /// Run a customer's runtime from its configuration, as a pod does
+    Runtime(runtime::Runtime),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Print a completion script for a shell
+    Completion { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    /// Under the name `kubectl-countersign`, help speaks of `kubectl countersign`.
+    pub(crate) fn invoked() -> clap::Command {
+        let program = std::env::args_os().next().unwrap_or_default();
+        match Path::new(&program).file_name().is_some_and(|name| name == "kubectl-countersign") {
+            true => Self::command().bin_name("kubectl countersign"),
+            false => Self::command(),
+        }
+    }
+
+    pub(crate) fn failure_code(&self) -> ExitCode {
+        match self.command {
+            Command::Diff(_) => TROUBLE.into(),
+            _ => ExitCode::FAILURE,
+        }
+    }
+
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let cluster = &self.connection;
+        match self.command {
+            Command::Diff(command) => return wait(command.run()).map(drift_code),
+            Command::Discover(command) => wait(command.run()),
+            Command::Init(command) => wait(command.run(cluster)),
+            Command::Operations(command) => wait(command.run(cluster)),
+            Command::Status(command) => wait(command.run(cluster)),
+            Command::Select(command) => wait(command.run(cluster)),
+            Command::Deselect(command) => wait(command.run(cluster)),
+            Command::Approve(command) => wait(command.run(cluster)),
+            Command::Withdraw(command) => wait(command.run(cluster)),
+            Command::Publish(command) => wait(command.run(cluster)),
+            Command::Install(command) => wait(command.run(cluster)),
+            Command::Uninstall(command) => wait(command.run(cluster)),
+            Command::Block(command) => wait(command.run(cluster)),
+            Command::Unblock(command) => wait(command.run(cluster)),
+            Command::Serve(command) => wait(command.run()),
+            Command::Operator(options) => operator::run(options),
+            Command::Runtime(command) => command.run(),
+            Command::Crds => print_definitions(),
+            Command::Completion { shell } => print_completion(shell),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn wait<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn drift_code(has_drifted: bool) -> ExitCode {
+    if has_drifted { FOUND_DRIFT.into() } else { ExitCode::SUCCESS }
+}
+
+fn print_definitions() -> Result<()> {
+    definitions_as_yaml().for_each(|(_, yaml)| print(&format!("---\n{yaml}")));
+    Ok(())
+}
+
+fn print_completion(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "countersign", &mut script);
+    print_bytes(&script);
+    Ok(())
+}
+
+/// Parses an argument such as `--secret gitea=acme-token`.
+fn pair<V: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, V), String> {
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(key, _)| !key.is_empty())
+        .ok_or("expected a name, then `=`, then a value")?;
+    Ok((key.to_owned(), value.parse().map_err(|error: V::Err| error.to_string())?))
+}
+
+/// Parses an argument by the name that a manifest gives it.
+fn as_in_manifest<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_arguments_of_a_command_clash() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,62 @@
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use countersign_contract::config::RuntimeConfig;
+use countersign_runtime::{Options, store};
+
+use crate::files;
+use crate::output::{note, start_logging};
+
+/// How long a pod goes on serving after SIGTERM, while its Service catches up.
+const LINGER: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Runtime {
+    /// The configuration that the operator wrote
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Where to serve MCP
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    listen: String,
+    /// Where to serve Prometheus metrics
+    #[arg(long, value_name = "ADDR")]
+    metrics_listen: Option<String>,
+    /// Delete this customer's rows from the store, and serve nothing
+    #[arg(long)]
+    erase: bool,
+    /// For `serve`: say where it listens, and stop without lingering
+    #[arg(long, hide = true)]
+    local: bool,
+}
+
+impl Runtime {
+    pub(super) fn run(self) -> Result<()> {
+        start_logging();
+        let config: RuntimeConfig = serde_json::from_slice(&files::read(&self.config)?)
+            .with_context(|| {
+                format!("{} is not a runtime's configuration", self.config.display())
+            })?;
+        if self.erase {
+            return super::wait(async { Ok(store::erase(&config).await?) });
+        }
+        let listener = listen(&self.listen)?;
+        let metrics_listener = self.metrics_listen.as_deref().map(listen).transpose()?;
+        if self.local {
+            let RuntimeConfig { product, version, installation, .. } = &config;
+            let address = listener.local_addr()?;
+            note!("Serving {product} {version} to {installation} at http://{address}/mcp");
+            if let Some(metrics) = &metrics_listener {
+                note!("Metrics are at http://{}/metrics", metrics.local_addr()?);
+            }
+        }
+        let linger = if self.local { Duration::ZERO } else { LINGER };
+        Ok(countersign_runtime::run(config, Options { listener, metrics_listener, linger })?)
+    }
+}
+
+pub(super) fn listen(address: &str) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .with_context(|| format!("cannot listen on {address}; give a free HOST:PORT"))
+}

@@ -1,0 +1,192 @@
+use std::collections::BTreeMap;
+use std::net::ToSocketAddrs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use countersign_api::ProductState;
+use countersign_api::decide::{Plan, Runtime};
+use countersign_api::names::TOKEN_KEY;
+use countersign_api::resources::{Reason, some_of};
+use countersign_contract::config::SecretRef;
+
+use super::pair;
+use crate::output::note;
+use crate::workspace::{Directory, Fetch, View};
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Serve {
+    /// The directory of manifests
+    #[arg(long, value_hint = clap::ValueHint::DirPath)]
+    dir: PathBuf,
+    /// The customer, where there are several
+    #[arg(long, value_name = "NAME")]
+    installation: Option<String>,
+    /// Where to serve MCP; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    listen: String,
+    /// Where to serve Prometheus metrics
+    #[arg(long, value_name = "ADDR")]
+    metrics_listen: Option<String>,
+    /// Let anybody on this machine call; only on a loopback address
+    #[arg(long)]
+    no_auth: bool,
+    /// The customer's credential for a Source: a file with the token or `user:password`, or a
+    /// folder with a file for each key
+    #[arg(long, value_name = "SOURCE=FILE", value_parser = pair::<PathBuf>)]
+    credential: Vec<(String, PathBuf)>,
+    /// A file or folder that stands for a Secret which the Installation names
+    #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
+    secret: Vec<(String, PathBuf)>,
+}
+
+impl Serve {
+    /// Replaces this process with a fresh one, which holds none of the product but the package.
+    pub(super) async fn run(self) -> Result<()> {
+        if self.no_auth {
+            require_loopback(&self.listen)?;
+        }
+        let config = self.prepare().await?;
+        let mut runtime = Command::new(std::env::current_exe()?);
+        runtime.args(["runtime", "--local", "--listen", &self.listen, "--config"]).arg(config);
+        runtime.args(self.metrics_listen.iter().flat_map(|address| ["--metrics-listen", address]));
+        Err(runtime.exec()).context("cannot start the runtime")
+    }
+
+    /// Returns the file of the runtime's configuration.
+    async fn prepare(&self) -> Result<PathBuf> {
+        let mut directory = Directory::open(&self.dir)?;
+        let state = directory.state()?;
+        let customer = self.customer(&state)?;
+        let mut plan = self.plan(state, &customer)?;
+        if plan.obstacle.as_ref().is_some_and(|o| o.reason == Reason::PackageNotReady) {
+            // Manifests that were written by hand may never have been through a command.
+            let view = directory.load(Fetch::IfMissing).await?;
+            let frozen = view.frozen(&plan.installation.spec.package);
+            frozen.with_context(|| format!("{customer} cannot be served"))?;
+            plan = self.plan(directory.state()?, &customer)?;
+        }
+        let runtime = servable(&plan, &customer)?;
+        let mut config = runtime.config.clone();
+        config.secrets = self.secrets(&directory, runtime)?;
+        if self.no_auth {
+            config.auth = None;
+        } else if let Some(secret) = plan.generated_api_key() {
+            let mut file = config.secrets[&secret].clone();
+            file.extend(file.is_dir().then_some(TOKEN_KEY));
+            note!("Clients send `Authorization: Bearer KEY`; the key is in {}", file.display());
+        }
+        directory.local(&customer).lay_out(config, &plan.restrictions)
+    }
+
+    fn customer(&self, state: &ProductState) -> Result<String> {
+        let mut names = state.objects.installations.keys();
+        match (&self.installation, names.clone().next(), names.len()) {
+            (_, None, _) => bail!("there is no Installation; make one with `countersign install`"),
+            (None, Some(only), 1) => Ok(only.clone()),
+            (Some(named), ..) if state.objects.installations.contains_key(named) => {
+                Ok(named.clone())
+            }
+            _ => bail!("choose a customer with --installation: {}", some_of(&mut names)),
+        }
+    }
+
+    /// A frozen Package needs no description and no Capability, so none is looked at.
+    fn plan(&self, mut state: ProductState, customer: &str) -> Result<Plan> {
+        state.objects.capabilities.clear();
+        let installation = state.objects.installations.get_mut(customer);
+        let backends =
+            &mut Arc::make_mut(installation.context("the customer is gone")?).spec.backends;
+        for (source, _) in &self.credential {
+            ensure!(
+                state.objects.sources.contains_key(source),
+                "--credential names the Source {source}, but there is only {}",
+                some_of(state.objects.sources.keys())
+            );
+            let name = credential_secret(source);
+            backends.entry(source.clone()).or_default().secret_ref = Some(SecretRef { name });
+        }
+        View::new(state, BTreeMap::new()).installation(customer).cloned()
+    }
+
+    fn secrets(
+        &self,
+        directory: &Directory,
+        runtime: &Runtime,
+    ) -> Result<BTreeMap<String, PathBuf>> {
+        let config = &runtime.config;
+        let local = directory.local(&config.installation);
+        let credentials =
+            self.credential.iter().map(|(source, path)| (credential_secret(source), path));
+        let given: BTreeMap<_, _> = credentials
+            .chain(self.secret.iter().map(|(name, path)| (name.clone(), path)))
+            .collect();
+        let only_for_callers = |name: &str| {
+            config.auth.iter().flat_map(|auth| auth.secret_names()).any(|named| named == name)
+        };
+        let mut secrets = BTreeMap::new();
+        for name in runtime.secrets.iter().chain(&runtime.generated_secrets) {
+            let path = match (given.get(name), directory.secret(name)?) {
+                (Some(path), _) => existing(path)?,
+                (None, Some(keys)) => local.mount_secret(name, &keys)?,
+                _ if runtime.generated_secrets.contains(name) => local.generate_secret(name)?,
+                _ if self.no_auth && only_for_callers(name) => continue,
+                _ => bail!(
+                    "{} needs the Secret {name}; pass --secret {name}=PATH, or put its manifest in {}",
+                    config.installation,
+                    self.dir.display()
+                ),
+            };
+            secrets.insert(name.clone(), path);
+        }
+        if let Some((unused, _)) = self.secret.iter().find(|(name, _)| !secrets.contains_key(name))
+        {
+            note!(
+                "warning: {} names no Secret {unused}, so --secret is not used",
+                config.installation
+            );
+        }
+        Ok(secrets)
+    }
+}
+
+fn servable<'p>(plan: &'p Plan, customer: &str) -> Result<&'p Runtime> {
+    match (&plan.obstacle, &plan.runtime) {
+        (None, Some(runtime)) => Ok(runtime),
+        (Some(obstacle), _) if obstacle.reason == Reason::MissingCredential => {
+            bail!("{customer} cannot be served: {obstacle}, or pass --credential SOURCE=FILE")
+        }
+        (obstacle, _) => {
+            let cause = obstacle.as_ref().map_or("it has no package", |o| &o.message);
+            bail!("{customer} cannot be served: {cause}")
+        }
+    }
+}
+
+/// A colon keeps it apart from every Secret that a manifest can name.
+fn credential_secret(source: &str) -> String {
+    format!("credential:{source}")
+}
+
+/// Links stay unresolved, so that swapping one rotates the Secret.
+fn existing(path: &Path) -> Result<PathBuf> {
+    // Not the path: somebody may have given the credential itself.
+    path.metadata().map_err(|error| {
+        anyhow!("--credential and --secret take the path of a file or folder: {error}")
+    })?;
+    Ok(std::path::absolute(path)?)
+}
+
+fn require_loopback(address: &str) -> Result<()> {
+    let mut resolved = address
+        .to_socket_addrs()
+        .with_context(|| format!("--listen {address} is not HOST:PORT"))?;
+    ensure!(
+        resolved.all(|resolved| resolved.ip().is_loopback()),
+        "--no-auth serves only on a loopback address, which {address} is not; listen on 127.0.0.1, \
+         or leave --no-auth out"
+    );
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Output for programs.
+
+use std::borrow::Cow;
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use countersign_contract::visible;
+use serde::Serialize;
+
+use super::{print, print_bytes};
+
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub(crate) struct Output {
+    /// How to print the result
+    #[arg(short, long = "output", value_enum, default_value_t, value_name = "FORMAT")]
+    format: Format,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default)]
+enum Format {
+    #[default]
+    #[value(alias = "text")]
+    Table,
+    Json,
+    Yaml,
+}
+
+impl Output {
+    /// Prints `result` for a program, or calls `for_people`.
+    pub(crate) fn print(self, result: &impl Serialize, for_people: impl FnOnce()) -> Result<()> {
+        match self.format {
+            Format::Table => for_people(),
+            Format::Json => print_json(serde_json::to_string_pretty(result)?),
+            Format::Yaml if std::io::stdout().is_terminal() => print(&yaml(result)?),
+            Format::Yaml => print_bytes(yaml(result)?.as_bytes()),
+        }
+        Ok(())
+    }
+}
+
+#[expect(dead_code)]
+pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
+    print_json(serde_json::to_string(value)?);
+    Ok(())
+}
+
+fn print_json(json: String) {
+    print_bytes((escape_hidden(json) + "\n").as_bytes());
+}
+
+/// The same JSON value, safe on a terminal.
+fn escape_hidden(json: String) -> String {
+    let is_hidden = |text: &str| matches!(visible(text), Cow::Owned(_));
+    if !is_hidden(&json) {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if is_hidden(character.encode_utf8(&mut [0; 4])) {
+            let units = character.encode_utf16(&mut [0; 2]).to_vec();
+            escaped.extend(units.iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// With sorted keys and no folded lines, so that a small change is a small diff.
+pub(crate) fn yaml(value: &impl Serialize) -> Result<String> {
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    Ok(serde_saphyr::to_string_with_options(&serde_json::to_value(value)?, options)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hidden_characters_are_escaped_without_changing_the_value() {
+        let text = "é\u{9b}2J\u{202e}\u{e0041}";
+        let escaped = escape_hidden(serde_json::to_string(text).unwrap());
+        assert_eq!(escaped, r#""é\u009b2J\u202e\udb40\udc41""#);
+        assert_eq!(serde_json::from_str::<String>(&escaped).unwrap(), text);
+    }
+}

@@ -1,0 +1,108 @@
+//! SSH signatures on decisions.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use countersign_api::resources::{Applied, Product, Signature};
+use countersign_api::signature::{self, NAMESPACE};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey};
+
+use crate::files;
+use crate::output::prompt;
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct Signing {
+    /// Sign with an SSH private key file, or with the key in ssh-agent that a .pub file names
+    #[arg(long, value_name = "KEY")]
+    sign: Option<PathBuf>,
+}
+
+/// One of a Product's signers, with their key at hand.
+pub(crate) struct Signer {
+    pub(crate) name: String,
+    product: String,
+    key: Key,
+}
+
+enum Key {
+    Private(Box<PrivateKey>),
+    /// In an agent or a security key, which only OpenSSH itself can reach.
+    Elsewhere(PathBuf),
+}
+
+impl Signing {
+    /// Refuses a key that the Product does not list, since its signatures would not count.
+    pub(crate) fn signer(&self, product: &Product) -> Result<Option<Signer>> {
+        let Some(path) = &self.sign else { return Ok(None) };
+        let text = String::from_utf8_lossy(&files::read(path)?).into_owned();
+        let private = PrivateKey::from_openssh(text.trim()).ok();
+        let public = match &private {
+            Some(private) => private.public_key().clone(),
+            None => PublicKey::from_openssh(text.trim()).map_err(|_| {
+                anyhow!("{} is not an OpenSSH key; make one with ssh-keygen", path.display())
+            })?,
+        };
+        let holds_key = |signer: &&_| {
+            signature::public_key(signer).is_ok_and(|key| key.key_data() == public.key_data())
+        };
+        let Some(listed) = product.spec.signers.iter().find(holds_key) else {
+            return Err(anyhow!(
+                "the key {} is not in the spec.signers of Product {}; add {{name: YOU, key: {}}} there",
+                public.fingerprint(HashAlg::Sha256),
+                product.name_any(),
+                PublicKey::from(public.key_data().clone()).to_openssh()?,
+            ));
+        };
+        let key = match private.filter(|key| !key.algorithm().as_str().starts_with("sk-")) {
+            Some(private) => Key::Private(unlock(private, path)?.into()),
+            None => Key::Elsewhere(path.clone()),
+        };
+        Ok(Some(Signer { name: listed.name.clone(), product: product.name_any(), key }))
+    }
+}
+
+/// The signature for an object that has none yet, if there is a signer.
+pub(crate) fn sign<K: Applied>(signer: Option<&Signer>, object: &K) -> Result<Option<Signature>> {
+    let Some(Signer { product, key, .. }) = signer else { return Ok(None) };
+    // To the microsecond, so that a decision made anew is never taken for one that has ended.
+    let time = format!("{:.6}", Timestamp::now());
+    let message = signature::message(product, object, &time);
+    let sshsig = match key {
+        Key::Private(key) => {
+            key.sign(NAMESPACE, HashAlg::Sha512, message.as_bytes())?.to_pem(LineEnding::LF)?
+        }
+        Key::Elsewhere(path) => sign_with_openssh(path, &message)?,
+    };
+    Ok(Some(Signature { time, sshsig }))
+}
+
+fn unlock(key: PrivateKey, path: &Path) -> Result<PrivateKey> {
+    if !key.is_encrypted() {
+        return Ok(key);
+    }
+    let passphrase = prompt::passphrase(&format!("Passphrase for {}", path.display()))?;
+    key.decrypt(passphrase).map_err(|_| anyhow!("the passphrase does not open {}", path.display()))
+}
+
+fn sign_with_openssh(key: &Path, message: &str) -> Result<String> {
+    let mut keygen = Command::new("ssh-keygen")
+        .args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"])
+        .arg(key)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot run ssh-keygen; install OpenSSH, or give --sign a private key file")?;
+    // If it stops reading, its exit status says so.
+    let _ = keygen.stdin.take().map(|mut stdin| stdin.write_all(message.as_bytes()));
+    let signed = keygen.wait_with_output()?;
+    ensure!(
+        signed.status.success(),
+        "ssh-keygen cannot sign with {}; add the key to the agent with ssh-add",
+        key.display()
+    );
+    Ok(String::from_utf8(signed.stdout)?)
+}

@@ -1,0 +1,80 @@
+use anyhow::{Result, bail};
+use countersign_api::resources::{Observed, Progress, READY, Reason, STALLED, Verdict};
+use serde::Serialize;
+
+use super::Conditions;
+
+/// How many failed objects an error spells out.
+const SHOWN: usize = 10;
+
+/// An object's `Ready` condition, as the operator reported it or as a decision implies it.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Condition {
+    pub(crate) progress: Progress,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+}
+
+impl Condition {
+    /// A status that describes an earlier spec says nothing yet.
+    pub(crate) fn reported(observed: Option<&Observed>, generation: Option<i64>) -> Self {
+        let current = observed.filter(|observed| Some(observed.observed_generation) >= generation);
+        let Some((observed, ready)) = current.and_then(|o| Some((o, o.condition(READY)?))) else {
+            return Self::unseen();
+        };
+        let progress = match (observed.holds(READY), observed.holds(STALLED)) {
+            (true, _) => Progress::Ready,
+            (_, true) => Progress::Stalled,
+            _ => Progress::Waiting,
+        };
+        Self { progress, reason: ready.reason.clone(), message: ready.message.clone() }
+    }
+
+    pub(super) fn unseen() -> Self {
+        Self {
+            progress: Progress::Waiting,
+            reason: "Pending".to_owned(),
+            message: "the operator has not got to it yet; check that it is running".to_owned(),
+        }
+    }
+
+    pub(crate) fn is(&self, reason: Reason) -> bool {
+        self.reason == reason.to_string()
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.progress == Progress::Ready
+    }
+
+    /// Whether the operator has done all that it can without somebody's help.
+    pub(super) fn is_settled(&self) -> bool {
+        self.progress != Progress::Waiting
+            || self.awaits_person()
+            || self.is(Reason::DiscoveryFailed)
+            || self.is(Reason::SecretNotFound)
+    }
+
+    fn awaits_person(&self) -> bool {
+        self.is(Reason::AwaitingApproval) || self.is(Reason::AwaitingConsent)
+    }
+}
+
+impl From<&Verdict> for Condition {
+    fn from(Verdict { reason, message }: &Verdict) -> Self {
+        Self { progress: reason.progress(), reason: reason.to_string(), message: message.clone() }
+    }
+}
+
+/// Fails with the message of each object that is neither ready nor awaits a person.
+pub(super) fn require_effect(conditions: &Conditions) -> Result<()> {
+    let failed: Vec<_> = conditions
+        .iter()
+        .filter(|(_, condition)| !condition.is_ready() && !condition.awaits_person())
+        .map(|(key, Condition { reason, message, .. })| format!("{key} ({reason}): {message}"))
+        .collect();
+    match failed.split_at_checked(SHOWN) {
+        _ if failed.is_empty() => Ok(()),
+        Some((shown, rest @ [_, ..])) => bail!("{}\nand {} more", shown.join("\n"), rest.len()),
+        _ => bail!("{}", failed.join("\n")),
+    }
+}

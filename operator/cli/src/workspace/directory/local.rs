@@ -1,0 +1,101 @@
+//! `.countersign/local/`: what `serve` keeps for a customer on this machine. Git ignores it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use countersign_api::names::{TOKEN_KEY, random_token};
+use countersign_contract::Digest;
+use countersign_contract::config::{Restrictions, RuntimeConfig};
+
+use super::memory::{Memory, archive_path};
+use crate::files::{self, Access};
+
+pub(crate) struct Local {
+    memory: PathBuf,
+    folder: PathBuf,
+}
+
+impl Local {
+    pub(super) fn new(memory: &Memory, installation: &str) -> Self {
+        let memory = memory.root().to_owned();
+        Self { folder: memory.join("local").join(installation), memory }
+    }
+
+    /// The folder of a Secret, whether or not it is there yet.
+    pub(crate) fn secret(&self, name: &str) -> PathBuf {
+        self.folder.join("secrets").join(name)
+    }
+
+    /// Makes a Secret with a random `token`, once.
+    pub(crate) fn generate_secret(&self, name: &str) -> Result<PathBuf> {
+        let token = self.secret(name).join(TOKEN_KEY);
+        if !token.exists() {
+            self.write(token, random_token().as_bytes())?;
+        }
+        Ok(self.secret(name))
+    }
+
+    /// Lays a Secret out as a pod would see it.
+    pub(crate) fn mount_secret(
+        &self,
+        name: &str,
+        keys: &BTreeMap<String, Vec<u8>>,
+    ) -> Result<PathBuf> {
+        let folder = self.secret(name);
+        for (key, value) in keys {
+            ensure!(!key.contains('/'), "the key {key} of Secret {name} may not hold a slash");
+            self.write(folder.join(key), value)?;
+        }
+        for (_, stale) in files::list(&folder)?.iter().filter(|(key, _)| !keys.contains_key(key)) {
+            files::remove(stale)?;
+        }
+        Ok(folder)
+    }
+
+    /// Gives a configuration its files, and returns its own. Each configuration has its own name,
+    /// so that two servers with different flags can start together.
+    pub(crate) fn lay_out(
+        &self,
+        mut config: RuntimeConfig,
+        limits: &Restrictions,
+    ) -> Result<PathBuf> {
+        config.package_files = vec![archive_path(&self.memory, &config.digest)];
+        config.restrictions_file =
+            Some(self.write(self.restrictions(), &serde_json::to_vec(limits)?)?);
+        let database = self.folder.join("store.sqlite");
+        // SQLite would make it readable by all, and its journals after it.
+        if !database.exists() {
+            self.write(database.clone(), b"")?;
+        }
+        config.sqlite_file = Some(database);
+        let json = serde_json::to_vec(&config)?;
+        self.write(self.folder.join(format!("config-{}", Digest::of_bytes(&json).short(12))), &json)
+    }
+
+    /// Takes a Block or a `deny` to a server that is running.
+    pub(super) fn update_restrictions(&self, restrictions: &Restrictions) -> Result<()> {
+        let json = serde_json::to_vec(restrictions)?;
+        if std::fs::read(self.restrictions()).is_ok_and(|served| served != json) {
+            self.write(self.restrictions(), &json)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn remove(&self) -> Result<()> {
+        files::remove(&self.folder)
+    }
+
+    fn restrictions(&self) -> PathBuf {
+        self.folder.join("restrictions")
+    }
+
+    fn write(&self, path: PathBuf, bytes: &[u8]) -> Result<PathBuf> {
+        let ignore = self.memory.join("local/.gitignore");
+        if !ignore.exists() {
+            files::write(&ignore, b"*\n", Access::Private)?;
+        }
+        files::write(&path, bytes, Access::Private)?;
+        Ok(path)
+    }
+}

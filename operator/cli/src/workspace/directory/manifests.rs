@@ -1,0 +1,167 @@
+//! Every manifest under a directory. Edits stay in memory until they are saved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
+
+use super::document::{ManifestFile, Position, key_of};
+use super::schema;
+use crate::files::{self, Access};
+use crate::workspace::edit::Action;
+use crate::workspace::{Edit, Key, Object};
+
+pub(super) struct Manifests {
+    root: PathBuf,
+    files: BTreeMap<PathBuf, ManifestFile>,
+    index: BTreeMap<Key, Located>,
+    unsaved: BTreeSet<PathBuf>,
+}
+
+struct Located {
+    file: PathBuf,
+    position: Position,
+    /// As the API server would store it.
+    admitted: Value,
+    /// Another file with a ConfigMap or Secret of this name. It matters only if that is used.
+    rival: Option<PathBuf>,
+}
+
+impl Manifests {
+    pub(super) fn read(root: &Path) -> Result<Self> {
+        let mut manifests = Self {
+            root: root.to_owned(),
+            files: BTreeMap::new(),
+            index: BTreeMap::new(),
+            unsaved: BTreeSet::new(),
+        };
+        let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry)) {
+            let entry = match entry {
+                // An editor's lock is a link to nowhere.
+                Err(error)
+                    if error.path().is_some_and(|path| !is_manifest(path))
+                        && is_dangling(&error) =>
+                {
+                    continue;
+                }
+                entry => entry?,
+            };
+            if entry.file_type().is_file() && is_manifest(entry.path()) {
+                let path = entry.path();
+                manifests.read_file(path).with_context(|| path.display().to_string())?;
+            }
+        }
+        Ok(manifests)
+    }
+
+    fn read_file(&mut self, path: &Path) -> Result<()> {
+        let file = ManifestFile::parse(&std::fs::read(path)?, has_extension(path, "json"))?;
+        let relevant = file.manifests().filter_map(|(at, item)| Some((at, key_of(item)?, item)));
+        for (position, key, manifest) in relevant {
+            if let Some(first) = self.index.get_mut(&key) {
+                ensure!(!schema::is_known(&key.kind), twice(&key, &first.file));
+                first.rival = Some(path.to_owned());
+                continue;
+            }
+            let admitted = schema::admit(&key, manifest.clone())?;
+            self.index
+                .insert(key, Located { file: path.to_owned(), position, admitted, rival: None });
+        }
+        self.files.insert(path.to_owned(), file);
+        Ok(())
+    }
+
+    pub(super) fn names<'m>(&'m self, kind: &str) -> impl Iterator<Item = &'m str> + use<'m> {
+        let first = Key { kind: kind.to_owned(), name: String::new() };
+        let keys = self.index.range(first.clone()..).map(|(key, _)| key);
+        keys.take_while(move |key| key.kind == first.kind).map(|key| key.name.as_str())
+    }
+
+    pub(super) fn get<K: Object>(&self, name: &str) -> Result<Option<K>> {
+        let key = Key::of::<K>(name);
+        let Some(Located { file, admitted, rival, .. }) = self.index.get(&key) else {
+            return Ok(None);
+        };
+        if let Some(rival) = rival {
+            bail!("{}: {}", rival.display(), twice(&key, file));
+        }
+        match K::deserialize(admitted) {
+            Ok(object) => Ok(Some(object)),
+            // The parser would quote the value.
+            Err(_) if key.kind == "Secret" => {
+                bail!("{}: {key} must hold base64 in data, or text in stringData", file.display())
+            }
+            Err(error) => bail!("{}: {key}: {error}", file.display()),
+        }
+    }
+
+    pub(super) fn edit(&mut self, Edit { key, action, .. }: Edit) -> Result<()> {
+        let found = self.index.remove(&key);
+        let (path, position, admitted) = match (action, found) {
+            (Action::Create(_), Some(found)) => {
+                bail!("{key} is already in {}", found.file.display())
+            }
+            (Action::Create(manifest), None) => {
+                let admitted = schema::admit(&key, manifest.clone())?;
+                let path = self.root.join(format!("{}-{}.yaml", key.kind.to_lowercase(), key.name));
+                let position = self.files.entry(path.clone()).or_default().push(manifest);
+                (path, position, Some(admitted))
+            }
+            (Action::Patch(patch), Some(Located { file: path, position, .. })) => {
+                let file = self.files.entry(path.clone()).or_default();
+                let mut manifest = file.get(position, &key).cloned().unwrap_or_default();
+                json_patch::merge(&mut manifest, &patch);
+                let admitted = schema::admit(&key, manifest.clone())?;
+                file.set(position, &key, Some(manifest));
+                (path, position, Some(admitted))
+            }
+            (Action::Delete, Some(Located { file: path, position, .. })) => {
+                self.files.entry(path.clone()).or_default().set(position, &key, None);
+                (path, position, None)
+            }
+            (_, None) => bail!("there is no {key} in {}", self.root.display()),
+        };
+        if let Some(admitted) = admitted {
+            self.index.insert(key, Located { file: path.clone(), position, admitted, rival: None });
+        }
+        self.unsaved.insert(path);
+        Ok(())
+    }
+
+    pub(super) fn save(&mut self) -> Result<()> {
+        for path in std::mem::take(&mut self.unsaved) {
+            match self.files.entry(path.clone()).or_default().render()? {
+                Some(text) => files::write(&path, text.as_bytes(), Access::Shared)?,
+                None => files::remove(&path)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn twice(key: &Key, first: &Path) -> String {
+    format!("{key} is also in {}; keep one, or change a metadata.name", first.display())
+}
+
+fn is_hidden(entry: &DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+fn is_dangling(error: &walkdir::Error) -> bool {
+    error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+}
+
+fn is_manifest(path: &Path) -> bool {
+    let name = path.file_stem().and_then(OsStr::to_str).unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|extension| has_extension(path, extension))
+        && !name.starts_with('.')
+        && name != "kustomization"
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}

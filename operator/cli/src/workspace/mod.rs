@@ -1,0 +1,101 @@
+//! Where a product is kept: a namespace or a directory. Commands are written once, against both.
+
+mod cluster;
+mod condition;
+mod directory;
+mod edit;
+mod view;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+pub(crate) use cluster::{Cluster, Connection, Patience};
+pub(crate) use condition::Condition;
+use countersign_api::Named;
+pub(crate) use directory::{Directory, Fetch};
+pub(crate) use edit::{Edit, Key, Object};
+pub(crate) use view::View;
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct Place {
+    /// Work on a directory of manifests, not on a cluster
+    #[arg(long, value_hint = clap::ValueHint::DirPath)]
+    pub(crate) dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) patience: Patience,
+}
+
+pub(crate) enum Workspace {
+    Cluster(Box<Cluster>),
+    Directory(Box<Directory>),
+}
+
+/// How each object that was written stands.
+pub(crate) type Conditions = BTreeMap<Key, Condition>;
+
+impl Place {
+    pub(crate) async fn open(&self, connection: &Connection) -> Result<Workspace> {
+        Ok(match &self.dir {
+            Some(path) => Workspace::Directory(Directory::open(path)?.into()),
+            None => Workspace::Cluster(connection.open(self.patience).await?.into()),
+        })
+    }
+}
+
+impl Workspace {
+    /// The product, with its sources as they were last discovered.
+    pub(crate) async fn load(&mut self) -> Result<View> {
+        match self {
+            Self::Cluster(cluster) => cluster.load().await,
+            Self::Directory(directory) => directory.load(Fetch::IfMissing).await,
+        }
+    }
+
+    /// The product, once its sources are up to date.
+    pub(crate) async fn load_discovered(&mut self) -> Result<View> {
+        match self {
+            Self::Cluster(cluster) => cluster.load_discovered().await,
+            Self::Directory(directory) => directory.load(Fetch::Always).await,
+        }
+    }
+
+    pub(crate) async fn get<K: Object>(&self, name: &str) -> Result<Option<K>> {
+        match self {
+            Self::Cluster(cluster) => cluster.get(name).await,
+            Self::Directory(directory) => directory.get(name),
+        }
+    }
+
+    pub(crate) async fn list<K: Object>(&self) -> Result<Named<K>> {
+        match self {
+            Self::Cluster(cluster) => cluster.list(None).await,
+            Self::Directory(directory) => directory.list(),
+        }
+    }
+
+    /// Makes the edits, and fails with an object's own message unless each one takes effect or
+    /// only awaits a person. A directory is then left as it was.
+    pub(crate) async fn apply(&mut self, edits: Vec<Edit>) -> Result<Conditions> {
+        match self {
+            Self::Cluster(cluster) => cluster.apply(edits).await,
+            Self::Directory(directory) => directory.apply(edits).await,
+        }
+    }
+
+    /// The name under which an unsigned decision is recorded.
+    pub(crate) async fn user(&self) -> Result<String> {
+        match self {
+            Self::Cluster(cluster) => cluster.user().await,
+            Self::Directory(_) => Ok(directory::user()),
+        }
+    }
+
+    /// The flag that leads another command here.
+    pub(crate) fn flag(&self) -> String {
+        match self {
+            Self::Cluster(cluster) => format!("-n {}", cluster.namespace),
+            Self::Directory(directory) => format!("--dir {}", directory.path().display()),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
+use countersign_api::decide::{Frozen, Judged, Plan, Publication, Standing};
+use countersign_api::resources::{Product, Reason, some_of};
+use countersign_api::{Authority, Discovered, Memo, Outcome, ProductState, decide};
+use kube::ResourceExt;
+
+use super::{Condition, Conditions, Key};
+
+/// A product at one moment, and what follows from it.
+pub(crate) struct View {
+    pub(crate) state: ProductState,
+    pub(crate) outcome: Outcome,
+    /// How each Source's discovery went.
+    pub(crate) discovery: BTreeMap<String, Condition>,
+}
+
+impl View {
+    pub(crate) fn new(state: ProductState, discovery: BTreeMap<String, Condition>) -> Self {
+        Self { outcome: decide(&state, &mut Memo::default()), state, discovery }
+    }
+
+    pub(crate) fn product(&self) -> Result<&Product> {
+        self.outcome.product.as_deref().map_err(|verdict| verdict.clone().into())
+    }
+
+    pub(crate) fn catalog(&self, source: &str) -> Result<&Discovered> {
+        let condition = find(&self.discovery, "Source", source)?;
+        let catalog = self.state.catalogs.get(source);
+        catalog.with_context(|| format!("Source {source} is not discovered: {}", condition.message))
+    }
+
+    /// The catalog of one Source, or of each that has one. There is at least one.
+    pub(crate) fn catalogs<'v>(
+        &'v self,
+        only: Option<&'v str>,
+    ) -> Result<Vec<(&'v str, &'v Discovered)>> {
+        let all = self.state.catalogs.iter().map(|(name, catalog)| (name.as_str(), catalog));
+        if only.is_none() && all.len() > 0 {
+            return Ok(all.collect());
+        }
+        let source = only.or(self.discovery.keys().next().map(String::as_str));
+        let source = source.context("there is no Source; add one with `countersign init`")?;
+        Ok(vec![(source, self.catalog(source)?)])
+    }
+
+    /// Each Capability's name, by its Source and the key of its operation.
+    pub(crate) fn selections(&self) -> impl Iterator<Item = ((&str, &str), &str)> {
+        self.outcome.capabilities.iter().filter_map(
+            |(name, Standing { capability, current, .. })| {
+                let spec = &capability.spec;
+                let by_name =
+                    || self.state.catalogs.get(&spec.source)?.catalog.by_name(&spec.operation);
+                let key =
+                    current.as_ref().map(|c| &c.operation_key).or_else(|| Some(&by_name()?.key))?;
+                Some(((spec.source.as_str(), key.as_str()), name.as_str()))
+            },
+        )
+    }
+
+    /// By its own name, or else its tool's or its operation's.
+    pub(crate) fn capability(&self, name: &str) -> Result<&Standing> {
+        let standings = &self.outcome.capabilities;
+        let by_tool = |s: &&Standing| s.current.as_ref().is_some_and(|c| c.snapshot.name == name);
+        if let Some(found) = standings.get(name).or_else(|| standings.values().find(by_tool)) {
+            return Ok(found);
+        }
+        let by_operation: Vec<_> =
+            standings.values().filter(|s| s.capability.spec.operation == name).collect();
+        match by_operation[..] {
+            [only] => Ok(only),
+            [] => {
+                Err(anyhow!("there is no Capability {name}; select it with `countersign select`"))
+            }
+            _ => Err(anyhow!(
+                "{name} is offered by {}; name one of them",
+                some_of(by_operation.iter().map(|standing| standing.name()))
+            )),
+        }
+    }
+
+    /// Each once, by its own name.
+    pub(crate) fn capabilities(&self, names: &[String]) -> Result<BTreeMap<String, &Standing>> {
+        names.iter().map(|name| self.capability(name).map(|s| (s.name(), s))).collect()
+    }
+
+    /// By its name or its version.
+    pub(crate) fn frozen(&self, version: &str) -> Result<(&Publication, &Frozen)> {
+        let publication = self.outcome.package(version).ok_or_else(|| {
+            let missing = missing(&self.outcome.packages, "Package", version);
+            anyhow!("{missing}; make it with `countersign publish {version}`")
+        })?;
+        let frozen = publication.frozen.as_ref().with_context(|| {
+            let name = publication.package.name_any();
+            format!("Package {name} is not frozen: {}", publication.verdict)
+        })?;
+        Ok((publication, frozen))
+    }
+
+    pub(crate) fn installation(&self, name: &str) -> Result<&Plan> {
+        find(&self.outcome.installations, "Installation", name)
+    }
+
+    /// Of every object.
+    pub(crate) fn conditions(&self) -> Conditions {
+        let outcome = &self.outcome;
+        let judged = |judged: &Judged| Condition::from(&judged.verdict);
+        let mut all = Conditions::new();
+        add(&mut all, "Product", &outcome.products, judged);
+        add(&mut all, "Source", &self.discovery, Condition::clone);
+        add(&mut all, "Capability", &outcome.capabilities, |s| (&s.verdict).into());
+        add(&mut all, "Approval", &outcome.approvals, judged);
+        add(&mut all, "Package", &outcome.packages, |p| (&p.verdict).into());
+        add(&mut all, "Installation", &outcome.installations, |plan| self.serving(plan));
+        add(&mut all, "Block", &outcome.blocks, judged);
+        all
+    }
+
+    /// Only the operator knows how a customer's pods are doing.
+    pub(crate) fn serving(&self, Plan { installation, obstacle, .. }: &Plan) -> Condition {
+        if let Authority::Operator { .. } = self.state.authority {
+            let observed = installation.status.as_ref().map(|status| &status.observed);
+            return Condition::reported(observed, installation.metadata.generation);
+        }
+        let ready = Reason::Accepted.because(format!("is given {}", installation.spec.package));
+        obstacle.as_ref().unwrap_or(&ready).into()
+    }
+}
+
+fn add<T>(
+    all: &mut Conditions,
+    kind: &str,
+    named: &BTreeMap<String, T>,
+    condition: impl Fn(&T) -> Condition,
+) {
+    let key = |name: &String| Key { kind: kind.to_owned(), name: name.clone() };
+    all.extend(named.iter().map(|(name, item)| (key(name), condition(item))));
+}
+
+fn find<'m, T>(named: &'m BTreeMap<String, T>, kind: &str, name: &str) -> Result<&'m T> {
+    named.get(name).with_context(|| missing(named, kind, name))
+}
+
+fn missing<T>(named: &BTreeMap<String, T>, kind: &str, name: &str) -> String {
+    match named.is_empty() {
+        true => format!("there is no {kind} {name}"),
+        false => format!("there is no {kind} {name}, only {}", some_of(named.keys())),
+    }
+}
