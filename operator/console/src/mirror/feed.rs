@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use countersign_api::archives::chunk_of;
-use countersign_api::names::MANAGED_SELECTOR;
+use countersign_api::names::ROLE_LABEL;
 use countersign_api::{Named, Objects};
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -57,7 +57,7 @@ pub(super) fn start(
     feeds.add(all(), |c| &mut c.objects.packages, |_| true);
     feeds.add(all(), |c| &mut c.objects.installations, |_| true);
     feeds.add(all(), |c| &mut c.objects.blocks, |_| true);
-    feeds.add(all().labels(MANAGED_SELECTOR), |c| &mut c.chunks, |map| chunk_of(map).is_some());
+    feeds.add(all().labels(ROLE_LABEL), |c| &mut c.chunks, |map| chunk_of(map).is_some());
     let records = match scope {
         Scope::Customers => all().fields(NOT_ABOUT_CAPABILITIES),
         Scope::Everything => {
