@@ -11,11 +11,6 @@ gitea_api() {
     --header 'Content-Type: application/json' "$backend/api/v1$1" "${@:2}"
 }
 
-deliver_description() {
-  show kubectl apply --server-side -n tracker -f tracker
-  kubectl wait -n tracker --for=condition=Ready source/tracker --timeout=120s >/dev/null
-}
-
 require_due_date() { jq '.definitions.CreateIssueOption.required += ["due_date"]'; }
 
 install_customer() {

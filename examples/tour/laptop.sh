@@ -1,9 +1,6 @@
 # shellcheck shell=bash
 # The quickstart with no cluster, with a small issue tracker as the vendor's API.
 
-# Commands read the directory itself.
-deliver_description() { :; }
-
 require_due_date() { sed 's/"required": \["title"\]/"required": ["title", "due_date"]/'; }
 
 install_customer() {

@@ -1,5 +1,6 @@
 """The operator killed, stopped, upgraded and uninstalled, and the API server down."""
 
+import base64
 import random
 import time
 from collections import Counter
@@ -130,16 +131,40 @@ def test_helm_upgrade_moves_runtimes_and_crds_and_changes_nothing_else(cluster, 
         cluster.deploy()
 
 
-def test_helm_uninstall_loses_no_data_and_stops_no_customer(cluster, vendor):
+def test_the_webhooks_certificate_renews_without_a_refused_request(cluster, namespace):
+    def trusted():
+        (webhook,) = Kube().get("MutatingWebhookConfiguration", "countersign")["webhooks"]
+        return set(base64.b64decode(webhook["clientConfig"]["caBundle"]).split(b"-----END CERTIFICATE-----\n")[:-1])
+
+    try:
+        with cluster.operator_stopped("--set", "webhook.certificateLifetime=20s"):
+            cluster.system.delete("Secret", "countersign-webhook")
+        first, deadline = trusted(), time.monotonic() + PATIENCE
+        # A certificate leaves the bundle only once it has expired.
+        while first & trusted():
+            assert time.monotonic() < deadline, "the certificate was never replaced"
+            namespace.request("POST", "Product", body=resource("Product", "shop"), dryRun="All")
+            time.sleep(0.05)
+    finally:
+        cluster.deploy()
+
+
+def test_helm_uninstall_loses_no_data_stops_no_customer_and_leaves_no_namespace_hanging(
+    cluster, vendor, new_namespace, backend
+):
+    retired = Vendor(new_namespace().name).open(backend.url)
+    retired.release("1.0.0", "list-orders")
+    retired.install("globex")
     vendor.release("1.0.0", "list-orders", "create-order")
     acme = vendor.install("acme")
     before, pods = vendor.outcome(), vendor.containers("acme")
 
-    with steady_calls("list_orders", acme) as calls:
+    with steady_calls("list_orders", acme):
         try:
             run("helm", "uninstall", "countersign", "--namespace", "countersign-system", "--wait")
             eventually(lambda: not cluster.operator_pods(), "the operator to go")
-            calls.await_more()
+            Kube().delete("Namespace", retired.name)
+            eventually(lambda: not Kube().exists("Namespace", retired.name), "the namespace to go", PATIENCE)
             assert vendor.outcome() == before
         finally:
             cluster.deploy()

@@ -4,6 +4,10 @@ from support.corpus import corpus
 from support.manifests import shop
 
 
+def published(product):
+    return product.objects("Package")[0]["spec"]["capabilities"]
+
+
 def test_an_official_client_calls_a_shipped_tool(product, backend, official_client):
     server = product.ship(shop(), backend.url).serve()
 
@@ -22,7 +26,7 @@ def test_gitea_is_shipped_from_its_own_description_and_files_an_issue(product, g
 
     filed = mcp.call("issue_create_issue", {"owner": customer.name, "repo": "app", "title": "It is slow"}).json()
 
-    assert len(mcp.tools()) == 467
+    assert len(published(product)) == 467
     issue = gitea.api("GET", f"/repos/{customer.name}/app/issues/{filed['number']}")
     assert (issue["title"], issue["user"]["login"]) == ("It is slow", customer.name)
 
@@ -30,6 +34,7 @@ def test_gitea_is_shipped_from_its_own_description_and_files_an_issue(product, g
 def test_github_is_shipped_whole(product, backend):
     mcp = product.ship(corpus("github-new.json.gz"), backend.url).serve().mcp()
 
-    assert len(mcp.tools()) > 1200
+    assert len(published(product)) > 1200
+    assert len(mcp.tools()) > 1000, "all but the root actions, which go through tools_run"
     assert mcp.call("repos_get", {"owner": "acme", "repo": "app"}).json() == {"ok": True}
     assert backend.last.target == "/repos/acme/app"

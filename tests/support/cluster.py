@@ -37,7 +37,7 @@ class Cluster:
         eventually(lambda: Kube("default").request("POST", "Product", body=probe, dryRun="All"), "the webhook")
 
     def operator_pods(self) -> list[Json]:
-        return self.system.all("Pod", "app.kubernetes.io/name=countersign")
+        return self.system.all("Pod", "app.kubernetes.io/component=operator")
 
     def leader(self) -> Json:
         """The pod that holds the Lease."""
@@ -56,13 +56,14 @@ class Cluster:
         self.system.delete("Pod", name_of(pod), gracePeriodSeconds="0")
 
     @contextmanager
-    def operator_stopped(self) -> Iterator[None]:
+    def operator_stopped(self, *helm_flags: str) -> Iterator[None]:
+        """Afterwards it is deployed again, with these flags."""
         self.system.patch("Deployment", "countersign", spec={"replicas": 0})
         try:
             eventually(lambda: not self.operator_pods(), "the operator to stop")
             yield
         finally:
-            self.deploy()
+            self.deploy(*helm_flags)
 
     @contextmanager
     def api_server_stopped(self) -> Iterator[None]:
