@@ -2,6 +2,7 @@
 
 mod approve;
 mod block;
+mod console;
 mod diff;
 mod discover;
 mod init;
@@ -67,6 +68,12 @@ enum Command {
     Block(block::BlockTool),
     /// Bring a blocked tool back
     Unblock(block::Unblock),
+    /// Make a link at which a customer sees and authorizes their tools
+    PortalLink(console::PortalLink),
+    /// Print a customer's security review
+    Review(console::Review),
+    /// Open the web console
+    Console(console::Console),
     /// Run a customer's runtime from a directory, with no cluster
     Serve(serve::Serve),
     /// Run the operator, as its pod does
@@ -113,6 +120,9 @@ impl Cli {
             Command::Uninstall(command) => wait(command.run(cluster)),
             Command::Block(command) => wait(command.run(cluster)),
             Command::Unblock(command) => wait(command.run(cluster)),
+            Command::PortalLink(command) => wait(command.run(cluster)),
+            Command::Review(command) => wait(command.run(cluster)),
+            Command::Console(command) => wait_on_all_cores(command.run(cluster)),
             Command::Serve(command) => wait(command.run()),
             Command::Operator(options) => operator::run(options),
             Command::Runtime(command) => command.run(),
@@ -125,6 +135,13 @@ impl Cli {
 
 fn wait<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn wait_on_all_cores<T>(server: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let stopped = runtime.block_on(server);
+    runtime.shutdown_background();
+    stopped
 }
 
 fn drift_code(has_drifted: bool) -> ExitCode {

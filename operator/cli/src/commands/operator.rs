@@ -1,12 +1,21 @@
-use anyhow::Result;
+use anyhow::{Context, Result};
+use countersign_console::portal;
 use countersign_controller::{Operator, Options};
+use tokio::net::TcpListener;
 
 use crate::output::start_logging;
 
 pub(super) fn run(options: Options) -> Result<()> {
     start_logging();
-    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
+    super::wait_on_all_cores(async {
+        let address = options.portal_listen;
+        let listener = TcpListener::bind(address).await;
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         let operator = Operator::connect(options).await?;
-        Ok(operator.run().await?)
+        let portal = tokio::spawn(portal::serve(listener, operator.client(), operator.sealer()));
+        tokio::select! {
+            stopped = operator.run() => Ok(stopped?),
+            stopped = portal => stopped?.context("the portal stopped"),
+        }
     })
 }

@@ -53,6 +53,13 @@ pub(crate) struct Patience {
     timeout: Duration,
 }
 
+/// For a command that changes nothing which the operator would answer.
+impl Default for Patience {
+    fn default() -> Self {
+        Self { no_wait: false, timeout: CATCH_UP }
+    }
+}
+
 pub(crate) struct Cluster {
     pub(crate) client: Client,
     pub(crate) namespace: String,
