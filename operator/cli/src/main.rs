@@ -3,6 +3,7 @@
 mod commands;
 mod description;
 mod files;
+mod gateway;
 mod output;
 mod signing;
 mod workspace;

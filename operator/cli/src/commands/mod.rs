@@ -21,6 +21,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use countersign_api::resources::definitions_as_yaml;
 
+use crate::gateway;
 use crate::output::{print, print_bytes};
 use crate::workspace::Connection;
 
@@ -76,6 +77,10 @@ enum Command {
     Console(console::Console),
     /// Run a customer's runtime from a directory, with no cluster
     Serve(serve::Serve),
+    /// Search, read and run the capabilities of a runtime's catalog
+    Tools(gateway::Tools),
+    /// Follow and cancel runs, and read their evidence
+    Runs(gateway::Runs),
     /// Run the operator, as its pod does
     Operator(countersign_controller::Options),
     /// Run a customer's runtime from its configuration, as a pod does
@@ -124,6 +129,8 @@ impl Cli {
             Command::Review(command) => wait(command.run(cluster)),
             Command::Console(command) => wait_on_all_cores(command.run(cluster)),
             Command::Serve(command) => wait(command.run()),
+            Command::Tools(command) => wait(command.run()),
+            Command::Runs(command) => wait(command.run()),
             Command::Operator(options) => operator::run(options),
             Command::Runtime(command) => command.run(),
             Command::Crds => print_definitions(),

@@ -38,7 +38,6 @@ impl Output {
     }
 }
 
-#[expect(dead_code)]
 pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
     print_json(serde_json::to_string(value)?);
     Ok(())

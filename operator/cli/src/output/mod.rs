@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use anyhow::{Result, bail};
 use countersign_contract::changes::Change;
 use countersign_contract::{RiskCounts, visible};
-pub(crate) use format::{Output, yaml};
+pub(crate) use format::{Output, print_json_line, yaml};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub(crate) use table::Table;
 

@@ -1,0 +1,160 @@
+//! The gateway's REST routes. A turn token goes no further than [`Answer`], which never prints it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use countersign_upstream::{Call, Client, Reply, Secret};
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::output::{Output, say};
+
+/// The runtime bounds its own calls; these only catch one that has gone silent or astray.
+const PATIENCE: Duration = Duration::from_mins(15);
+const REPLY_LIMIT: usize = 1 << 30;
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Endpoint {
+    /// The runtime's address, with or without /mcp
+    #[arg(long, global = true, env = "COUNTERSIGN_URL", visible_alias = "endpoint")]
+    #[arg(default_value = "http://127.0.0.1:8080")]
+    url: String,
+    /// An API key or an OIDC access token
+    #[arg(long, global = true, env = "COUNTERSIGN_TOKEN", hide_env_values = true)]
+    #[arg(allow_hyphen_values = true)]
+    token: Option<String>,
+    /// A file that holds it
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+pub(super) struct Gateway {
+    client: Client,
+    base: String,
+    token: Option<String>,
+}
+
+impl Endpoint {
+    pub(super) fn open(self) -> Result<Gateway> {
+        let read = |file: PathBuf| {
+            let token = Secret::at(file.clone()).whole("token");
+            let token = token.and_then(|token| String::from_utf8(token.into()).ok());
+            token.with_context(|| format!("cannot read a token from {}", file.display()))
+        };
+        let url = self.url.trim_end_matches('/');
+        Ok(Gateway {
+            client: Client::new(),
+            base: url.strip_suffix("/mcp").unwrap_or(url).to_owned(),
+            token: self
+                .token_file
+                .map(read)
+                .transpose()?
+                .or(self.token)
+                .filter(|it| !it.is_empty()),
+        })
+    }
+}
+
+impl Gateway {
+    pub(super) async fn get(&self, path: &str) -> Result<Answer> {
+        self.answer(&self.send(path, None).await?)
+    }
+
+    pub(super) async fn post(&self, path: &str, body: &impl Serialize) -> Result<Answer> {
+        self.answer(&self.send(path, Some(serde_json::to_vec(body)?)).await?)
+    }
+
+    pub(super) async fn send(&self, path: &str, body: Option<Vec<u8>>) -> Result<Reply> {
+        let call = Call { timeout: PATIENCE, reply_limit: REPLY_LIMIT, ..Call::default() };
+        let (url, token) = (format!("{}/v1/tools/{path}", self.base), self.token.as_deref());
+        let sent = self.client.send_json(&url, token, body.map(Into::into), &call).await;
+        sent.map_err(|error| {
+            anyhow!("no answer from {}; check --url ({})", self.base, error.detail())
+        })
+    }
+
+    pub(super) fn answer(&self, reply: &Reply) -> Result<Answer> {
+        Answer::read(reply).with_context(|| {
+            format!(
+                "{} answered {}, but not as a runtime does; check --url",
+                self.base, reply.status
+            )
+        })
+    }
+}
+
+/// A result or a refusal.
+pub(super) struct Answer {
+    /// As text, so that a backend's numbers keep their digits.
+    members: BTreeMap<String, Box<RawValue>>,
+    pub(super) value: Value,
+    pub(super) turn_token: Option<String>,
+    pub(super) is_refusal: bool,
+}
+
+impl Answer {
+    fn read(reply: &Reply) -> Option<Self> {
+        // In JSON a bare carriage return is only space, and on a terminal it is not.
+        let text = str::from_utf8(&reply.body).ok()?.replace('\r', "");
+        let mut members: BTreeMap<String, Box<RawValue>> = serde_json::from_str(&text).ok()?;
+        let token = members.remove("tool_turn_token");
+        let parsed = |json: &RawValue| serde_json::from_str(json.get()).unwrap_or_default();
+        let value: Value = members
+            .iter()
+            .map(|(name, json)| -> (_, Value) { (name.clone(), parsed(json)) })
+            .collect();
+        let is_refusal = !reply.status.is_success();
+        (!is_refusal || value["error"]["code"].is_string()).then(|| Self {
+            turn_token: token.and_then(|token| serde_json::from_str(token.get()).ok()),
+            members,
+            value,
+            is_refusal,
+        })
+    }
+
+    pub(super) fn member(&self, name: &str) -> Option<&RawValue> {
+        self.members.get(name).map(Box::as_ref)
+    }
+
+    /// Fails for a refusal, and for a run that ended in an error. A program gets those printed too.
+    pub(super) fn print(&self, output: Output, for_people: impl FnOnce(&Value)) -> Result<()> {
+        output.print(&self.members, || {
+            if !self.is_refusal {
+                for_people(&self.value);
+            }
+        })?;
+        self.check()
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let error = &self.value["error"];
+        let Some(code) = error["code"].as_str() else { return Ok(()) };
+        let (message, details) = (text(&error["message"]), &error["details"]);
+        match code {
+            "quote_required" => {
+                let credits = &details["credits"];
+                bail!(
+                    "{code}: this run costs {credits} credits; accept with --max-credits {credits}"
+                )
+            }
+            "mode_required" => bail!("{code}: {message} Give --mode."),
+            "unauthenticated" => bail!("{code}: {message} Give --token, or set COUNTERSIGN_TOKEN."),
+            _ => bail!("{code}: {message}"),
+        }
+    }
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn say_pretty(value: &Value) {
+    say!("{value:#}");
+}

@@ -1,0 +1,118 @@
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::client::{Answer, Endpoint, Gateway, items, say_pretty, text};
+use crate::output::{Output, note, print_json_line, say};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct Runs {
+    #[command(flatten)]
+    endpoint: Endpoint,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum Action {
+    /// Show a run's status, events and result
+    Get(Reference),
+    /// Wait for a run to end, and show it
+    Wait(Reference),
+    /// Cancel an async run
+    Cancel(Reference),
+    /// Show the evidence behind a receipt
+    Receipt(Reference),
+    /// Print the evidence of every run as JSON lines, oldest first
+    Export {
+        /// Only from this time on, such as 2030-01-31T09:00:00Z
+        #[arg(long, value_name = "TIME")]
+        since: Option<jiff::Timestamp>,
+    },
+}
+
+#[derive(clap::Args, Debug)]
+struct Reference {
+    /// The id that the run gave
+    #[arg(value_parser = plain_id)]
+    id: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn plain_id(id: &str) -> Result<String> {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    ensure!(is_plain && !id.is_empty(), "an id looks like run_… or rcpt_…");
+    Ok(id.to_owned())
+}
+
+impl Runs {
+    pub(crate) async fn run(self) -> Result<()> {
+        let gateway = self.endpoint.open()?;
+        match self.action {
+            Action::Get(Reference { id, output }) => print(&read(&gateway, &id).await?, output),
+            Action::Wait(Reference { id, output }) => {
+                print(&wait(&gateway, read(&gateway, &id).await?).await?, output)
+            }
+            Action::Cancel(Reference { id, output }) => {
+                print(&gateway.post(&format!("runs/{id}/cancel"), &json!({})).await?, output)
+            }
+            Action::Receipt(Reference { id, output }) => {
+                gateway.get(&format!("receipts/{id}")).await?.print(output, say_pretty)
+            }
+            Action::Export { since } => export(&gateway, since.unwrap_or_default()).await,
+        }
+    }
+}
+
+async fn read(gateway: &Gateway, id: &str) -> Result<Answer> {
+    gateway.get(&format!("runs/{id}")).await
+}
+
+pub(super) async fn wait(gateway: &Gateway, mut run: Answer) -> Result<Answer> {
+    let id = text(&run.value["run_id"]).to_owned();
+    if run.value["status"] == "running" {
+        note!("Waiting for {id}");
+    }
+    while run.value["status"] == "running" {
+        tokio::time::sleep(POLL).await;
+        run = read(gateway, &id).await?;
+    }
+    Ok(run)
+}
+
+/// For people the result alone goes to standard output, so that it can be piped.
+pub(super) fn print(answer: &Answer, output: Output) -> Result<()> {
+    answer.print(output, |run| {
+        for event in items(&run["events"]) {
+            note!("{} {}", text(&event["time"]), text(&event["type"]));
+        }
+        let (id, status) = (text(&run["id"]), text(&run["status"]));
+        if let Some(result) = answer.member("result") {
+            say!("{}", run["result"].as_str().unwrap_or(result.get()));
+        } else if let Some(checked) = run["checked"].as_array() {
+            let checked: Vec<_> = checked.iter().map(text).collect();
+            say!("{id}: {} {status}. Checked: {}.", text(&run["mode"]), checked.join(", "));
+        } else {
+            say!("{id}: {} {status}", text(&run["run_id"]));
+        }
+        for (label, value) in [("Receipt", &run["receipt"]["id"]), ("See", &run["web_url"])] {
+            if let Some(value) = value.as_str() {
+                note!("{label}: {value}");
+            }
+        }
+    })
+}
+
+async fn export(gateway: &Gateway, since: jiff::Timestamp) -> Result<()> {
+    let reply = gateway.send(&format!("evidence?since={since}"), None).await?;
+    if !reply.status.is_success() {
+        return gateway.answer(&reply)?.check();
+    }
+    let mut records = serde_json::Deserializer::from_slice(&reply.body).into_iter::<&RawValue>();
+    records.try_for_each(|record| print_json_line(&record?))
+}
