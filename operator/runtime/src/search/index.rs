@@ -11,7 +11,9 @@ use super::text::{is_stop_word, stem, words};
 const SATURATION: f32 = 0.5;
 /// BM25's `b`.
 const LENGTH_EFFECT: f32 = 0.4;
+/// For each segment of a path, and each word of a name.
 const DEPTH_COST: f32 = 0.05;
+const NAME_COST: f32 = 0.03;
 const DEPRECATED: f32 = 0.8;
 /// Stems of verbs that tell one operation's title from another's no better than its intent does.
 const GENERIC_VERBS: [&str; 15] = [
@@ -81,10 +83,12 @@ impl Index {
                 fields[field].iter().copied().filter(|term| !generic.contains(term)).collect()
             };
             let standing = if document.is_deprecated() { DEPRECATED } else { 1.0 };
+            let remoteness =
+                DEPTH_COST * document.depth as f32 + NAME_COST * fields[0].len() as f32;
             entries.push(Entry {
                 titles: std::array::from_fn(telling),
                 intent: document.intent(&lexicon),
-                prior: standing / (1.0 + DEPTH_COST * document.depth as f32),
+                prior: standing / (1.0 + remoteness),
             });
             contents.push(fields);
         }

@@ -1,9 +1,13 @@
-//! What the two word lists beside this file say.
+//! What the three word lists beside this file say.
 
 use std::collections::HashMap;
 use std::ops::BitOr;
 
 use super::text::{is_stop_word, stem, stems, words};
+
+const THESAURUS: &str = include_str!("thesaurus.txt");
+const ASSOCIATIONS: &str = include_str!("associations.txt");
+const INTENTS: &str = include_str!("intents.txt");
 
 /// How many other words may stand between two words of a phrase.
 const MAX_GAP: usize = 2;
@@ -73,38 +77,55 @@ impl<Meaning: Default> Phrases<Meaning> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Relation {
+    Synonym,
+    Association,
+}
+
 pub(super) struct Lexicon {
     synonyms: Phrases<Vec<Phrase>>,
+    associations: Phrases<Vec<Phrase>>,
     verbs: Phrases<Intent>,
 }
 
 impl Lexicon {
     pub(super) fn load() -> Self {
         let mut synonyms = Phrases::<Vec<Phrase>>::default();
-        for entry in entries(include_str!("thesaurus.txt")) {
+        for entry in entries(THESAURUS) {
             let (said, meant) = entry.split_once('>').unwrap_or((entry, entry));
             let meant: Vec<_> = meant.split(',').map(as_indexed).collect();
             for phrase in said.split(',') {
                 synonyms.meaning_mut(phrase).extend_from_slice(&meant);
             }
         }
+        let mut associations = Phrases::<Vec<Phrase>>::default();
+        for (thing, said) in entries(ASSOCIATIONS).filter_map(|entry| entry.split_once(':')) {
+            said.split(',')
+                .for_each(|phrase| associations.meaning_mut(phrase).push(as_indexed(thing)));
+        }
         let mut verbs = Phrases::<Intent>::default();
         let intents = [Intent::READ, Intent::CREATE, Intent::CHANGE, Intent::REMOVE];
-        for (entry, intent) in entries(include_str!("intents.txt")).zip(intents) {
+        for (entry, intent) in entries(INTENTS).zip(intents) {
             for phrase in entry.split([':', ',']) {
                 let known = verbs.meaning_mut(phrase);
                 *known = *known | intent;
             }
         }
-        Self { synonyms, verbs }
+        Self { synonyms, associations, verbs }
     }
 
-    pub(super) fn synonyms_at<'a>(
+    /// What else to look for, given the phrases that start here.
+    pub(super) fn related_at<'a>(
         &'a self,
         stems: &'a [String],
         start: usize,
-    ) -> impl Iterator<Item = (Vec<usize>, &'a Vec<Phrase>)> {
-        self.synonyms.found_at(stems, start)
+    ) -> impl Iterator<Item = (Relation, Vec<usize>, &'a Vec<Phrase>)> {
+        let lists =
+            [(Relation::Synonym, &self.synonyms), (Relation::Association, &self.associations)];
+        lists.into_iter().flat_map(move |(relation, list)| {
+            list.found_at(stems, start).map(move |(places, related)| (relation, places, related))
+        })
     }
 
     /// The longest verb phrase that starts here.
@@ -148,8 +169,7 @@ mod tests {
 
     #[test]
     fn no_entry_has_an_empty_phrase() {
-        let lists = [include_str!("thesaurus.txt"), include_str!("intents.txt")];
-        for entry in lists.into_iter().flat_map(entries) {
+        for entry in [THESAURUS, ASSOCIATIONS, INTENTS].into_iter().flat_map(entries) {
             assert!(
                 entry.split([',', '>', ':']).all(|phrase| !stems(phrase).is_empty()),
                 "{entry}"

@@ -1,9 +1,9 @@
 //! Scores every document for one query.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::index::{Entry, Index, TermId};
-use super::lexicon::Intent;
+use super::lexicon::{Intent, Relation};
 use super::text::{is_stop_word, stem, words};
 
 const MAX_WORDS: usize = 48;
@@ -12,6 +12,7 @@ const MIN_PREFIX: usize = 4;
 // What a reading of a word counts for, where the word itself counts 1.
 const PHRASE_SYNONYM: f32 = 0.95;
 const WORD_SYNONYM: f32 = 0.7;
+const ASSOCIATION: f32 = 0.6;
 const LONGER_WORD: f32 = 0.45;
 const FURTHER_READINGS: f32 = 0.15;
 /// The leading verb has its main say through the intent.
@@ -20,6 +21,9 @@ const VERB: f32 = 0.7;
 /// The gain of a document whose whole title the query accounts for.
 const COVERAGE: f32 = 0.6;
 const COVERED_BY_SYNONYM: f32 = 0.8;
+
+/// For each better document whose title matches on the very same terms.
+const REPEATED_MATCH: f32 = 0.93;
 
 const SAME_INTENT: f32 = 1.1;
 const OTHER_MUTATION: f32 = 0.7;
@@ -57,8 +61,23 @@ impl Index {
                 (document, score * coverage * entry.prior * agreement(wanted, entry.intent))
             })
             .collect();
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        self.order(&mut ranked, &covered);
         ranked
+    }
+
+    /// Best first, but so that variants of one operation leave room for other readings.
+    fn order(&self, ranked: &mut [(usize, f32)], covered: &[f32]) {
+        let by_score = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1);
+        ranked.sort_by(by_score);
+        let mut shares = BTreeMap::<BTreeSet<TermId>, f32>::new();
+        for (document, score) in ranked.iter_mut() {
+            let title = self.entries[*document].titles.iter().flatten().copied();
+            let share =
+                shares.entry(title.filter(|&term| covered[term] > 0.0).collect()).or_insert(1.0);
+            *score *= *share;
+            *share *= REPEATED_MATCH;
+        }
+        ranked.sort_by(by_score);
     }
 
     fn readings(&self, words: &[String], stems: &[String]) -> Vec<Readings> {
@@ -81,11 +100,15 @@ impl Index {
             if let Some(next) = words.get(place + 1) {
                 offer(place, single(&stem(&format!("{word}{next}"))), 1.0);
             }
-            for (places, synonyms) in self.lexicon.synonyms_at(stems, place) {
-                let weight = if places.len() > 1 { PHRASE_SYNONYM } else { WORD_SYNONYM };
+            for (relation, places, related) in self.lexicon.related_at(stems, place) {
+                let weight = match relation {
+                    Relation::Synonym if places.len() > 1 => PHRASE_SYNONYM,
+                    Relation::Synonym => WORD_SYNONYM,
+                    Relation::Association => ASSOCIATION,
+                };
                 let head = places.into_iter().find(|&at| !is_stop_word(&words[at]));
-                for synonym in synonyms {
-                    let terms = synonym.iter().map(|stem| self.term(stem)).collect();
+                for phrase in related {
+                    let terms = phrase.iter().map(|stem| self.term(stem)).collect();
                     offer(head.unwrap_or(place), terms, weight);
                 }
             }
