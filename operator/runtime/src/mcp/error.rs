@@ -11,7 +11,7 @@ pub(super) struct RpcError {
     code: i64,
     message: String,
     #[serde(skip_serializing_if = "Value::is_null")]
-    data: Value,
+    pub(super) data: Value,
     #[serde(skip)]
     pub(super) status: StatusCode,
     /// Gives the answer its headers, such as a challenge.

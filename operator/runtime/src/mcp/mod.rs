@@ -202,6 +202,11 @@ impl Endpoint {
             ("prompts/list", false) => listed(r#"{"prompts":"#, "[]".into()),
             ("resources/list", false) => listed(r#"{"resources":"#, "[]".into()),
             ("resources/templates/list", false) => listed(r#"{"resourceTemplates":"#, "[]".into()),
+            ("prompts/get" | "resources/read", false) => {
+                let mut error = RpcError::invalid_params("Not found: this server has only tools.");
+                error.data = params.uri.as_deref().map(|uri| json!({"uri": uri})).into();
+                Err(error)
+            }
             _ => Err(RpcError::unknown_method(method, revision)),
         }
     }
