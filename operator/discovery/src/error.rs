@@ -36,6 +36,8 @@ pub enum Error {
     CutShort(String),
     #[error("the description needs the file {file}, which is unusable: {cause}")]
     ReadSibling { file: String, cause: String },
+    #[error("no thread could be started ({0}); allow the process more threads or memory")]
+    Spawn(std::io::Error),
     #[error("discovery was interrupted ({0}); try again")]
     Interrupted(#[from] tokio::task::JoinError),
 }

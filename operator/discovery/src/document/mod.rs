@@ -1,7 +1,9 @@
 //! A description's files, and the `$ref`s among them.
 
+mod builder;
 mod node;
 mod parse;
+mod yaml;
 
 use std::collections::BTreeMap;
 

@@ -140,8 +140,9 @@ fn narrow_bound(shape: &mut Shape<'_>, key: &str, value: &Node) {
 
 fn type_named(name: &Node) -> Option<&'static str> {
     let name = if *name == Node::Null { "null" } else { name.as_str()? };
-    TYPES.into_iter().find(|known| known.eq_ignore_ascii_case(name)).or(match name {
-        "file" | "date" | "datetime" | "dateTime" | "date-time" | "text" | "uuid" => Some("string"),
+    let name = name.to_ascii_lowercase();
+    TYPES.into_iter().find(|known| *known == name).or(match name.as_str() {
+        "file" | "date" | "datetime" | "date-time" | "text" | "uuid" => Some("string"),
         "int" | "int32" | "int64" | "long" => Some("integer"),
         "float" | "double" | "decimal" => Some("number"),
         "bool" => Some("boolean"),

@@ -42,7 +42,13 @@ fn discover(folder: &Path, rows: &[Row]) -> BTreeMap<String, Catalog> {
     let read = |file: &str| {
         from_path(&folder.join(file), &Options::default()).unwrap_or_else(|e| panic!("{file}: {e}"))
     };
-    files.into_iter().map(|file| (file.clone(), read(&file))).collect()
+    std::thread::scope(|scope| {
+        let reading: Vec<_> = files.iter().map(|file| (file, scope.spawn(|| read(file)))).collect();
+        reading
+            .into_iter()
+            .map(|(file, thread)| (file.clone(), thread.join().expect("a catalog")))
+            .collect()
+    })
 }
 
 #[test]
@@ -114,13 +120,14 @@ fn every_default_graphql_document_is_valid_for_github() {
 }
 
 #[test]
-fn all_of_githubs_user_operations_require_identity() {
+fn githubs_user_operations_require_identity_but_for_the_one_that_looks_up_anybody() {
     let Some(corpus) = corpus() else { return };
     let is_own = |path: &str| path == "/user" || path.starts_with("/user/");
     let operations = corpus.catalogs["github-new.json.gz"].operations().iter();
     let own: Vec<_> = operations.filter(|o| o.path.as_deref().is_some_and(is_own)).collect();
-    let missed: Vec<_> = own.iter().filter(|o| !o.requires_user_identity).map(|o| &o.key).collect();
-    assert_eq!((own.len(), missed), (94, vec![]));
+    let missed: Vec<_> =
+        own.iter().filter(|o| !o.requires_user_identity).map(|o| &*o.key).collect();
+    assert_eq!((own.len(), missed), (94, vec!["GET /user/{account_id}"]));
 }
 
 #[test]

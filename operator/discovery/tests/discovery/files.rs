@@ -64,7 +64,7 @@ fn a_path_that_is_written_twice_keeps_both_operations() {
 #[test]
 fn what_is_no_whole_description_is_refused_with_its_cause() {
     let packed = gzip(SHOP.as_bytes());
-    let cut_yaml = &SHOP[..SHOP.find("    Buyer:").unwrap() + 6];
+    let cut_yaml = &SHOP[..SHOP.find("    Buyer:").unwrap() - 1];
     let cases: [(&[u8], &str); 10] = [
         (b"", "holds no operation"),
         (b"openapi: 3.0.0\npaths: {}\n", "holds no operation"),
@@ -75,7 +75,7 @@ fn what_is_no_whole_description_is_refused_with_its_cause() {
         (b"openapi: 3.0.0\npaths: [\n", "not valid YAML"),
         (b"openapi: caf\xe9\n", "save it as UTF-8"),
         (&packed[..packed.len() / 2], "cut short"),
-        (&cut_yaml.as_bytes()[..cut_yaml.len() - 9], "cut short"),
+        (cut_yaml.as_bytes(), "cut short"),
     ];
     for (bytes, cause) in cases {
         let message = refusal(bytes);

@@ -17,7 +17,13 @@ fn the_hashes_of_a_known_description_never_change() {
         let tool = snapshot(&catalog, name, curation).unwrap();
         [tool.fingerprint(), tool.contract_hash()].map(|hash| hash.short(32).to_owned())
     });
-    assert_eq!(hashes, [["G1", "G2"], ["G3", "G4"]]);
+    assert_eq!(
+        hashes,
+        [
+            ["5e35da973c4fed78445808e28db8d8d8", "221a6ed1229bbd8ae5f1868a3a508b95"],
+            ["7d8810affebf040f295b4128d9e42bd0", "8aa71528023749fb3b1b92cc5b1e9c98"]
+        ]
+    );
 }
 
 const COMPONENTS: usize = 4;

@@ -1,0 +1,78 @@
+use std::panic::resume_unwind;
+
+use serde::de::DeserializeSeed;
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error as YamlError, ExternalMessageSource, NonFiniteFloatPolicy,
+};
+
+use super::Node;
+use super::builder::Budget;
+use crate::Error;
+use crate::limits::{Limit, MAX_BYTES, MAX_NESTING};
+
+/// Aliases may add this many values to a file, and one more for each of its bytes.
+const ALIASED_VALUES: usize = 250_000;
+const STACK_BYTES: usize = 32 << 20;
+
+/// The library recurses with large frames, so it gets a stack of its own.
+pub(super) fn parse(text: &str, allowed: usize) -> Result<(Node, usize), Error> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let parsing = thread.spawn_scoped(scope, || parse_here(text, allowed));
+        parsing.map_err(Error::Spawn)?.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}
+
+fn parse_here(text: &str, allowed: usize) -> Result<(Node, usize), Error> {
+    let budget = match text.len() + ALIASED_VALUES {
+        expanded if expanded < allowed => Budget::new(expanded, Limit::Aliases),
+        _ => Budget::new(allowed, Limit::Values),
+    };
+    let parsed = serde_saphyr::with_deserializer_from_str_with_options(
+        text,
+        options(budget.allowed),
+        |yaml| budget.root().deserialize(yaml),
+    );
+    budget.settle(parsed.map_err(|error| explain(&error, budget.limit)))
+}
+
+fn explain(error: &YamlError, size_limit: Limit) -> Error {
+    let is_too_deep = |source: &ExternalMessageSource| matches!(source, ExternalMessageSource::Parser(scan) if *scan.kind() == ErrorKind::RecursionLimitExceeded);
+    match error.original_error() {
+        YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => Limit::Nesting.into(),
+        YamlError::ExternalMessage { source, .. } if is_too_deep(source) => Limit::Nesting.into(),
+        YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => size_limit.into(),
+        _ => Error::Parse { syntax: "YAML", cause: error.to_string() },
+    }
+}
+
+/// YAML 1.2, so that `NO`, `on` and `0755` stay text. The library's own budgets follow ours,
+/// to bound what it buffers for anchors and merge keys before we see it.
+fn options(values: usize) -> serde_saphyr::Options {
+    let events = 2 * values;
+    let mut budget = serde_saphyr::Budget::default();
+    budget.max_events = events;
+    budget.max_nodes = events;
+    budget.max_aliases = values;
+    budget.max_anchors = values;
+    budget.max_merge_keys = values;
+    budget.max_recorded_anchor_events = events;
+    budget.max_recorded_anchor_bytes = 2 * MAX_BYTES;
+    budget.max_total_scalar_bytes = 2 * MAX_BYTES;
+    budget.max_depth = 2 * MAX_NESTING;
+    budget.enforce_alias_anchor_ratio = false;
+
+    let mut options = serde_saphyr::Options::default();
+    options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = events;
+    options.strict_booleans = true;
+    options.leading_zero_numbers_as_strings = true;
+    options.allow_numeric_underscores = false;
+    options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
+    options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
+    options.emit_comments = false;
+    options.with_snippet = false;
+    options
+}
