@@ -36,8 +36,11 @@ class Issuer:
 
     def rotate_key(self) -> None:
         """Restarts with a new signing key, and without the old one."""
-        self._process.kill()
+        self.stop()
         self._start()
+
+    def stop(self) -> None:
+        self._process.kill()
 
     def oidc(self, **more: Json) -> dict[str, Json]:
         """An Installation's `auth.oidc`."""

@@ -1,0 +1,141 @@
+"""A backend that is down, slow or endless, and callers who ask for too much."""
+
+import itertools
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from support.backend import Reply
+from support.manifests import shop
+from support.mcp import REVISIONS
+from support.network import answers
+from support.runtime import memory_mib
+from support.waiting import eventually
+
+POD_MEMORY_LIMIT_MIB = 256
+
+
+@pytest.fixture
+def serve(product, backend):
+    def start(**spec):
+        product.ship(shop(), backend.url).patch("Installation", **spec)
+        return product.serve()
+
+    return start
+
+
+@pytest.fixture
+def gate(backend):
+    """The backend answers only once this is set."""
+    opened = threading.Event()
+    backend.default = lambda _: opened.wait() and Reply.json({"ok": True})
+    yield opened
+    opened.set()
+
+
+def test_with_the_backend_down_the_runtime_stays_ready_and_says_so(serve, backend):
+    server = serve()
+    backend.stop()
+
+    result = server.mcp().call("list_orders")
+
+    assert result.is_error and "could not be reached" in result.text
+    assert answers(f"{server.url}/readyz")
+    backend.start()
+    assert server.mcp().call("list_orders").json() == {"ok": True}
+
+
+def test_a_slow_mutation_times_out_and_is_not_repeated(serve, backend, gate):
+    server = serve(limits={"timeout": "1s"})
+
+    result = server.mcp().call("create_order", {"item": "tea"})
+
+    assert result.is_error and "timed out" in result.text and "may have taken effect" in result.text
+    assert eventually(lambda: len(backend.requests)) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_many_endless_replies_at_once_stay_inside_the_pods_memory(serve, backend):
+    server, callers = serve(limits={"timeout": "4m"}), 200
+    everybody = threading.Barrier(callers, timeout=120)
+
+    def endless(_):
+        everybody.wait()
+        return Reply(itertools.repeat(b"[" * (1 << 16)))
+
+    backend.on("GET", "/orders", endless)
+    with ThreadPoolExecutor(callers) as threads:
+        results = list(threads.map(lambda _: server.mcp().call("list_orders"), range(callers)))
+
+    assert all(result.is_error and "large" in result.text for result in results)
+    assert memory_mib(server.process.popen.pid, "VmHWM") < POD_MEMORY_LIMIT_MIB
+    backend.default = Reply.json("x" * (15 << 20))
+    assert len(server.mcp().call("get_order", {"id": 1}).json()) == 15 << 20
+
+
+def test_a_request_past_the_size_limit_is_refused(serve, backend):
+    client = serve().mcp()
+
+    refused = client.send("tools/call", {"name": "create_order", "arguments": {"item": "x" * (4 << 20)}})
+
+    assert refused.status_code == 413 and "4194304" in refused.text
+    assert backend.requests == []
+    assert client.call("create_order", {"item": "x" * (3 << 20)}).json() == {"ok": True}
+
+
+def test_past_the_rate_limit_callers_get_429_with_retry_after(serve):
+    client = serve(rateLimit={"requestsPerSecond": 1, "burst": 3}).mcp(revision=REVISIONS[0])
+
+    responses = [client.send("tools/list") for _ in range(100)]
+
+    assert [response.status_code for response in responses[:3]] == [200] * 3
+    refused = next(response for response in responses if response.status_code == 429)
+    assert int(refused.headers["Retry-After"]) >= 1 and refused.json()["error"]["code"] == "rate_limited"
+    eventually(lambda: client.send("tools/list").is_success)
+
+
+def test_a_batch_is_no_way_round_the_rate_limit(serve, backend):
+    client = serve(rateLimit={"requestsPerSecond": 1, "burst": 3}).mcp(revision=REVISIONS[0])
+    batch = [client.message("tools/call", {"name": "list_orders"}) for _ in range(50)]
+
+    assert client.http.post(client.endpoint, json=batch).status_code == 429
+    assert backend.requests == []
+
+
+def test_past_the_cap_on_calls_in_flight_callers_get_429(serve, backend, gate):
+    server = serve(limits={"callsInFlight": 2})
+    with ThreadPoolExecutor() as threads:
+        running = [threads.submit(server.mcp().call, "list_orders") for _ in range(2)]
+        eventually(lambda: len(backend.requests) == 2)
+
+        refused = server.mcp().send("tools/call", {"name": "list_orders"})
+        gate.set()
+
+    assert refused.status_code == 429 and "Retry-After" in refused.headers
+    assert not any(call.result().is_error for call in running)
+
+
+def test_a_call_in_flight_at_sigterm_is_answered_before_the_exit(serve, backend, gate):
+    server = serve()
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(server.mcp().send, "tools/call", {"name": "list_orders"})
+        eventually(lambda: backend.requests)
+
+        server.process.popen.terminate()
+        eventually(lambda: refuses_connections(server))
+        gate.set()
+
+    assert running.result().json()["result"]["structuredContent"] == {"ok": True}
+    assert running.result().headers["Connection"] == "close"
+    assert server.process.popen.wait(60) == 0
+    assert '"outcome":"ok"' in server.process.stdout
+
+
+def refuses_connections(server):
+    try:
+        return not answers(f"{server.url}/readyz")
+    except httpx.ConnectError:
+        return True
