@@ -12,7 +12,7 @@ use super::{print, print_bytes};
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub(crate) struct Output {
     /// How to print the result
-    #[arg(short, long = "output", value_enum, default_value_t, value_name = "FORMAT")]
+    #[arg(short = 'o', long = "output", value_enum, default_value_t, value_name = "FORMAT")]
     format: Format,
 }
 
