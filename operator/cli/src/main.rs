@@ -5,6 +5,7 @@ mod description;
 mod files;
 mod gateway;
 mod output;
+mod selector;
 mod signing;
 mod workspace;
 

@@ -164,8 +164,8 @@ async fn not_yet_approved_by<'v>(
         Some(signer) => signer.name.clone(),
         None => workspace.user().await?,
     };
-    let approvals = view.state.objects.approvals.values().zip(view.outcome.approvals.values());
-    let own: HashSet<_> = approvals
+    let own: HashSet<_> = view
+        .approvals()
         .filter(|(_, judged)| judged.verdict.is_ready())
         .filter(|(_, judged)| judged.decision.as_ref().is_some_and(|d| d.actor.name == approver))
         .map(|(approval, _)| (approval.spec.capability.clone(), &approval.spec.fingerprint))
@@ -182,8 +182,7 @@ async fn not_yet_approved_by<'v>(
 
 /// They can never count again, and would keep a GitOps sync from being healthy.
 fn dead_approvals(view: &View, capabilities: &BTreeSet<String>) -> Vec<Edit> {
-    let approvals = view.state.objects.approvals.values().zip(view.outcome.approvals.values());
-    approvals
+    view.approvals()
         .filter(|(approval, _)| capabilities.contains(&approval.spec.capability))
         .filter(|(_, judged)| [Reason::Revoked, Reason::Withdrawn].contains(&judged.verdict.reason))
         .map(|(approval, _)| Edit::delete::<Approval>(&approval.name_any()))

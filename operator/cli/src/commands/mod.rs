@@ -1,14 +1,20 @@
 //! One module for each command, or for a command and its opposite.
 
 mod approve;
+mod audit;
+mod backup;
 mod block;
 mod console;
 mod diff;
 mod discover;
+mod doctor;
+mod export;
 mod init;
 mod install;
 mod operator;
+mod plan;
 mod publish;
+mod rollout;
 mod runtime;
 mod select;
 mod serve;
@@ -65,10 +71,24 @@ enum Command {
     Install(install::Install),
     /// Remove a customer
     Uninstall(install::Uninstall),
+    /// Move customers to a version in waves, and stop at a failure
+    Rollout(rollout::Rollout),
+    /// Say what a directory would revoke, block or break; exit 1 on unapproved drift
+    Plan(plan::Plan),
     /// Stop a tool at every customer, now
     Block(block::BlockTool),
     /// Bring a blocked tool back
     Unblock(block::Unblock),
+    /// Write a version as a sealed bundle, for another product to freeze from
+    Export(export::Export),
+    /// Write a whole product, with its history, as one encrypted file
+    Backup(backup::Backup),
+    /// Bring a product back from a backup
+    Restore(backup::Restore),
+    /// Check a customer's endpoint, authentication and backends
+    Doctor(doctor::Doctor),
+    /// Show who decided what, and when
+    Audit(audit::Audit),
     /// Make a link at which a customer sees and authorizes their tools
     PortalLink(console::PortalLink),
     /// Print a customer's security review
@@ -103,7 +123,7 @@ impl Cli {
 
     pub(crate) fn failure_code(&self) -> ExitCode {
         match self.command {
-            Command::Diff(_) => TROUBLE.into(),
+            Command::Diff(_) | Command::Plan(_) => TROUBLE.into(),
             _ => ExitCode::FAILURE,
         }
     }
@@ -112,6 +132,7 @@ impl Cli {
         let cluster = &self.connection;
         match self.command {
             Command::Diff(command) => return wait(command.run()).map(drift_code),
+            Command::Plan(command) => return wait(command.run()).map(drift_code),
             Command::Discover(command) => wait(command.run()),
             Command::Init(command) => wait(command.run(cluster)),
             Command::Operations(command) => wait(command.run(cluster)),
@@ -125,6 +146,12 @@ impl Cli {
             Command::Uninstall(command) => wait(command.run(cluster)),
             Command::Block(command) => wait(command.run(cluster)),
             Command::Unblock(command) => wait(command.run(cluster)),
+            Command::Rollout(command) => wait(command.run(cluster)),
+            Command::Export(command) => wait(command.run(cluster)),
+            Command::Backup(command) => wait(command.run(cluster)),
+            Command::Restore(command) => wait(command.run(cluster)),
+            Command::Doctor(command) => wait(command.run(cluster)),
+            Command::Audit(command) => wait(command.run(cluster)),
             Command::PortalLink(command) => wait(command.run(cluster)),
             Command::Review(command) => wait(command.run(cluster)),
             Command::Console(command) => wait_on_all_cores(command.run(cluster)),

@@ -26,6 +26,9 @@ enum Format {
 }
 
 impl Output {
+    pub(crate) const JSON: Self = Self { format: Format::Json };
+    pub(crate) const YAML: Self = Self { format: Format::Yaml };
+
     /// Prints `result` for a program, or calls `for_people`.
     pub(crate) fn print(self, result: &impl Serialize, for_people: impl FnOnce()) -> Result<()> {
         match self.format {

@@ -2,6 +2,7 @@
 //! [`visible`] here, and no command prints in any other way.
 
 pub(crate) mod contract;
+mod destination;
 mod format;
 pub(crate) mod prompt;
 mod table;
@@ -13,6 +14,7 @@ use std::sync::OnceLock;
 use anyhow::{Result, bail};
 use countersign_contract::changes::Change;
 use countersign_contract::{RiskCounts, visible};
+pub(crate) use destination::Destination;
 pub(crate) use format::{Output, print_json_line, yaml};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub(crate) use table::Table;

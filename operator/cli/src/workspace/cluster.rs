@@ -160,7 +160,7 @@ impl Cluster {
         user.context("the cluster does not say who you are")
     }
 
-    pub(super) async fn apply(&self, edits: Vec<Edit>) -> Result<Conditions> {
+    pub(crate) async fn apply(&self, edits: Vec<Edit>) -> Result<Conditions> {
         self.write(&edits).await?;
         let mut conditions = Conditions::new();
         if self.patience.no_wait {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use countersign_api::decide::{Frozen, Judged, Plan, Publication, Standing};
-use countersign_api::resources::{Product, Reason, some_of};
+use countersign_api::resources::{Approval, Product, Reason, some_of};
 use countersign_api::{Authority, Discovered, Memo, Outcome, ProductState, decide};
 use kube::ResourceExt;
 
@@ -83,6 +83,11 @@ impl View {
     /// Each once, by its own name.
     pub(crate) fn capabilities(&self, names: &[String]) -> Result<BTreeMap<String, &Standing>> {
         names.iter().map(|name| self.capability(name).map(|s| (s.name(), s))).collect()
+    }
+
+    pub(crate) fn approvals(&self) -> impl Iterator<Item = (&Approval, &Judged)> {
+        let approvals = self.state.objects.approvals.iter();
+        approvals.map(|(name, approval)| (approval.as_ref(), &self.outcome.approvals[name]))
     }
 
     /// By its name or its version.

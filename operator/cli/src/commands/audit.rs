@@ -1,0 +1,239 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use countersign_api::history::History;
+use countersign_api::resources::{Action, AuditRecord, Entry, Kind, Product, Via, some_of};
+use countersign_api::seal::Trust;
+use countersign_api::{Objects, cluster};
+use countersign_contract::visible;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use crate::output::{Output, Table, count, note, print_bytes, print_json_line};
+use crate::workspace::{Cluster, Connection, Place, Workspace};
+
+const COLUMNS: [&str; 10] = [
+    "time",
+    "action",
+    "kind",
+    "subject",
+    "actor",
+    "via",
+    "applier",
+    "fingerprint",
+    "digest",
+    "details",
+];
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Audit {
+    /// Only about this Capability, or this tool
+    #[arg(long, value_name = "NAME")]
+    capability: Option<String>,
+    /// Only about this Installation
+    #[arg(long, value_name = "NAME", alias = "installation")]
+    customer: Option<String>,
+    /// Only what this user, signer or pipeline decided or applied
+    #[arg(long, value_name = "NAME")]
+    actor: Option<String>,
+    /// Only these actions, such as approval,revocation
+    #[arg(long, value_delimiter = ',', value_parser = super::as_in_manifest::<Action>)]
+    action: Vec<Action>,
+    /// Only from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or how long ago, such as 24h
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Only before this time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Timestamp>,
+    /// An operator's public key whose seals count, for when the Product is gone
+    #[arg(long)]
+    key: Vec<String>,
+    /// How to print the records; json is one record a line
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default)]
+enum Format {
+    #[default]
+    Table,
+    #[value(alias = "jsonl")]
+    Json,
+    Yaml,
+    Csv,
+}
+
+impl Audit {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let history = match self.place.open(connection).await? {
+            Workspace::Cluster(cluster) => self.sealed_history(&cluster).await?,
+            mut directory => directory.load().await?.outcome.history,
+        };
+        let names = self.capability.as_deref().map(|name| names_of(name, &history));
+        let is_wanted = |entry: &&Entry| self.admits(entry, names.as_ref());
+        let mut entries: Vec<_> = history.entries().filter(is_wanted).collect();
+        entries.sort_by_key(|entry| entry.time);
+        match self.output {
+            Format::Table => print_table(&entries),
+            Format::Json => {
+                entries.iter().try_for_each(|entry| print_json_line(&readable(entry)))?
+            }
+            Format::Yaml => {
+                Output::YAML.print(&Vec::from_iter(entries.into_iter().map(readable)), || {})?
+            }
+            Format::Csv => print_bytes(&csv(&entries)?),
+        }
+        Ok(())
+    }
+
+    async fn sealed_history(&self, cluster: &Cluster) -> Result<History> {
+        // The Product and the records alone, since all else may be gone.
+        let products = cluster.list::<Product>(None).await?;
+        let records = cluster.list::<AuditRecord>(None).await?;
+        let objects = Objects { products, records, ..Objects::default() };
+        let product = objects.product().map(Arc::as_ref);
+        let operator_key = product.and_then(|p| p.status.as_ref()?.operator_key.as_ref());
+        let mut keys: BTreeSet<_> = self.key.iter().chain(operator_key).collect();
+        if keys.is_empty() {
+            keys = sole_key(&objects, &cluster.namespace)?;
+        }
+        let trusts: Vec<_> =
+            keys.iter().map(|key| Trust::history(&cluster.namespace, key, product)).collect();
+        let is_sealed =
+            |record: &Arc<AuditRecord>| trusts.iter().any(|trust| record.is_sealed(trust));
+        let (sealed, others): (Vec<_>, Vec<_>) =
+            objects.records.values().cloned().partition(is_sealed);
+        if !others.is_empty() {
+            note!("warning: left out {} that no trusted key sealed", count(others.len(), "record"));
+        }
+        Ok(History::new(sealed, Default::default()))
+    }
+
+    fn admits(&self, entry: &Entry, capability: Option<&BTreeSet<&str>>) -> bool {
+        let Entry { kind, subject, actor, time, action, .. } = entry;
+        let is_about_tool = matches!(kind, Kind::Capability | Kind::Approval | Kind::Block);
+        capability.is_none_or(|names| is_about_tool && names.contains(subject.as_str()))
+            && self
+                .customer
+                .as_ref()
+                .is_none_or(|name| *kind == Kind::Installation && subject == name)
+            && self
+                .actor
+                .as_ref()
+                .is_none_or(|name| actor.name == *name || actor.applier.as_ref() == Some(name))
+            && (self.action.is_empty() || self.action.contains(action))
+            && self.since.is_none_or(|since| *time >= since)
+            && self.until.is_none_or(|until| *time < until)
+    }
+}
+
+/// With no Product to vouch for a key, the records may only agree on one.
+fn sole_key<'o>(objects: &'o Objects, namespace: &str) -> Result<BTreeSet<&'o String>> {
+    ensure!(!objects.records.is_empty(), cluster::Error::FindProduct(namespace.to_owned()));
+    let keys = objects.records.values().filter_map(|record| {
+        let key = &record.spec.seal.as_ref()?.key;
+        record.is_sealed(&Trust::history(namespace, key, None)).then_some(key)
+    });
+    let keys: BTreeSet<_> = keys.collect();
+    let (listed, source) = (some_of(&keys), "another Product's status.operatorKey");
+    ensure!(
+        keys.len() < 2,
+        "no Product says which of these keys to trust: {listed}; name each with --key, as {source} gives it"
+    );
+    note!(
+        "warning: there is no Product; check that {listed}, which sealed these records, is {source}"
+    );
+    Ok(keys)
+}
+
+/// A Capability and its tool are one thing under two names.
+fn names_of<'h>(name: &'h str, history: &'h History) -> BTreeSet<&'h str> {
+    let pairs = history.entries().filter_map(|entry| {
+        Some([entry.subject.as_str(), entry.details.approved.as_ref()?.tool.as_str()])
+    });
+    pairs.filter(|pair| pair.contains(&name)).flatten().chain([name]).collect()
+}
+
+fn moment(text: &str) -> Result<Timestamp> {
+    let date = || {
+        Some(
+            text.parse::<Date>()
+                .ok()
+                .filter(|_| text.len() == 10)?
+                .to_zoned(TimeZone::UTC)
+                .ok()?
+                .timestamp(),
+        )
+    };
+    let ago = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
+    let parsed = text.parse().ok().or_else(date).or_else(ago);
+    parsed.ok_or_else(|| {
+        anyhow!("expected 2027-01-31, 2027-01-31T09:00:00Z, or a duration such as 24h")
+    })
+}
+
+/// Without the compressed snapshot.
+fn readable(entry: &Entry) -> serde_json::Value {
+    let mut json = json!(entry);
+    json.get_mut("approved").and_then(|approved| approved.as_object_mut()?.remove("snapshot"));
+    json
+}
+
+fn details(Entry { details, .. }: &Entry) -> String {
+    let named = [
+        details.version.as_deref().or(details.package.as_deref()),
+        details.risk.map(|r| r.as_str()),
+    ];
+    let changes = details.changes.iter().map(|change| change.message.as_str());
+    let parts = named.into_iter().flatten().chain(details.reason.as_deref()).chain(changes);
+    parts.collect::<Vec<_>>().join("; ")
+}
+
+fn print_table(entries: &[&Entry]) {
+    let mut table = Table::new(["TIME", "ACTION", "SUBJECT", "ACTOR", "DETAILS"]);
+    for entry @ Entry { time, action, subject, actor, .. } in entries {
+        let name = &actor.name;
+        let actor = match (actor.via, &actor.applier) {
+            (Via::Signature, Some(applier)) => format!("{name} (signed; applied by {applier})"),
+            (Via::Signature, None) => format!("{name} (signed)"),
+            (Via::Link, _) => format!("{name} (by link)"),
+            (Via::Unauthenticated, _) => format!("{name} (unauthenticated)"),
+            (Via::Kubernetes | Via::Operator, _) => name.clone(),
+        };
+        table.row([&format!("{time:.0}"), &action.to_string(), subject, &actor, &details(entry)]);
+    }
+    table.print();
+}
+
+fn csv(entries: &[&Entry]) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(COLUMNS)?;
+    for entry in entries {
+        let (fields, details) = (json!(entry), details(entry));
+        let actor = &fields["actor"];
+        writer.write_record(COLUMNS.map(|column| {
+            inert(
+                match column {
+                    "details" => Some(details.as_str()),
+                    "actor" => actor["name"].as_str(),
+                    "via" | "applier" => actor[column].as_str(),
+                    _ => fields[column].as_str(),
+                }
+                .unwrap_or_default(),
+            )
+        }))?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+/// A spreadsheet runs a cell that starts like a formula.
+fn inert(cell: &str) -> String {
+    let cell = visible(cell);
+    let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula { format!("'{cell}") } else { cell.into_owned() }
+}

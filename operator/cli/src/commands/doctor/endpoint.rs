@@ -1,0 +1,117 @@
+//! The checks that go over the network. None calls a tool.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use countersign_contract::config::{AuthKind, BackendAuth, BackendSpec, Oidc, Tls};
+use countersign_upstream::{Backend, Call, Client, Reply, Secret};
+use serde_json::Value;
+
+use super::{Findings, Grade};
+use crate::output::{count, explain};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+const REPLY_LIMIT: usize = 1 << 20;
+
+pub(super) async fn check(findings: &mut Findings, url: &str, token: Result<String>) {
+    let base = url.trim_end_matches('/').trim_end_matches("/mcp");
+    let integrations = format!("{base}/v1/tools/integrations");
+    let anonymous = match get(&integrations, None).await {
+        Ok(reply) => reply.status.as_u16(),
+        Err(error) => return findings.check("endpoint", Err(error.context(format!("{base}/mcp")))),
+    };
+    let is_open = anonymous == 200;
+    if !is_open && anonymous != 401 {
+        let message = format!("{base} answers {anonymous}, where a runtime asks for a token");
+        return findings.add("endpoint", Grade::Failed, message);
+    }
+    findings.add("endpoint", Grade::Ok, format!("{base}/mcp answers"));
+    let token = match token {
+        _ if is_open => {
+            findings.add("auth", Grade::Warning, "anybody may call, as under `serve --no-auth`");
+            None
+        }
+        Ok(token) => {
+            findings.add("auth", Grade::Ok, "a call with no token is refused");
+            Some(token)
+        }
+        Err(error) => {
+            findings.add("auth", Grade::Ok, "a call with no token is refused");
+            let message =
+                format!("{}; to check the tools and backends, pass --token", explain(&error));
+            return findings.add("tools", Grade::Skipped, message);
+        }
+    };
+    match ask_as_customer(base, &integrations, token).await {
+        Ok((tools, backends)) => {
+            findings.add("tools", Grade::Ok, format!("MCP lists {}", count(tools, "tool")));
+            backends["integrations"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|it| add_backend(findings, it));
+        }
+        Err(error) => findings.check("tools", Err(error)),
+    }
+}
+
+/// How many tools there are, and what the runtime says of its backends.
+async fn ask_as_customer(
+    base: &str,
+    integrations: &str,
+    token: Option<String>,
+) -> Result<(usize, Value)> {
+    let reply = get(integrations, token.as_deref()).await?;
+    let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    let refusal = answer["error"]["message"].as_str().unwrap_or_default();
+    ensure!(
+        reply.status.is_success(),
+        "the runtime answers the token with {}: {refusal}",
+        reply.status
+    );
+    let auth = token.is_some().then(|| BackendAuth {
+        kind: AuthKind::Bearer,
+        name: None,
+        prefix: None,
+        token_url: None,
+        scopes: Vec::new(),
+    });
+    let secret =
+        token.map(|token| Secret::fixed([("token".to_owned(), token.into_bytes())].into()));
+    let server = Backend::new(
+        &BackendSpec { url: format!("{base}/mcp"), auth, ..Default::default() },
+        secret,
+    )?;
+    Ok((server.list_tools().await.context("tools/list")?.len(), answer))
+}
+
+fn add_backend(findings: &mut Findings, integration: &Value) {
+    let name = format!("backend {}", integration["id"].as_str().unwrap_or_default());
+    match integration["reason"].as_str() {
+        Some(reason) => findings.add(&name, Grade::Failed, reason),
+        None => findings.add(&name, Grade::Ok, "the runtime reaches it"),
+    }
+}
+
+pub(super) async fn check_issuer(Oidc { issuer, ca, .. }: &Oidc) -> Result<String> {
+    let tls = Some(Tls { ca: ca.clone(), ..Tls::default() });
+    let trusting =
+        Backend::new(&BackendSpec { url: issuer.clone(), tls, ..Default::default() }, None)?;
+    let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+    let metadata = countersign_upstream::fetch(&url, Some(&trusting), REPLY_LIMIT).await;
+    let metadata = metadata.map_err(|error| anyhow!("{url}: {}", error.detail()))?;
+    let named = serde_json::from_slice::<Value>(&metadata).unwrap_or_default()["issuer"].take();
+    ensure!(
+        named == **issuer,
+        "{url} names the issuer {named}; auth.oidc.issuer must be exactly that"
+    );
+    Ok(format!("{issuer} describes itself"))
+}
+
+async fn get(url: &str, token: Option<&str>) -> Result<Reply> {
+    let call = Call { timeout: PATIENCE, reply_limit: REPLY_LIMIT, ..Call::default() };
+    Client::new()
+        .send_json(url, token, None, &call)
+        .await
+        .map_err(|error| anyhow!("{}", error.detail()))
+}

@@ -1,0 +1,165 @@
+//! `doctor`: tries a customer's endpoint as their client would.
+
+mod endpoint;
+mod tunnel;
+
+use anyhow::{Context, Result, ensure};
+use countersign_api::decide::Plan;
+use countersign_api::names::TOKEN_KEY;
+use countersign_api::resources::{OUTDATED, STORE_READY};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde::Serialize;
+use tunnel::Tunnel;
+
+use crate::output::{Output, Table, count, explain};
+use crate::workspace::{Connection, Place, View, Workspace};
+
+const SERVE_URL: &str = "http://127.0.0.1:8080";
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Doctor {
+    /// The Installation's name
+    customer: String,
+    /// Where to reach the runtime [default: its publicUrl, or a port-forward; with --dir, where
+    /// `serve` listens by default]
+    #[arg(long)]
+    url: Option<String>,
+    /// The API key or access token to try [default: the customer's first API key]
+    #[arg(long, env = "COUNTERSIGN_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    token: Option<String>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Default, Serialize)]
+struct Findings {
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    result: Grade,
+    message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Grade {
+    Ok,
+    Warning,
+    Skipped,
+    Failed,
+}
+
+impl Doctor {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let mut workspace = self.place.open(connection).await?;
+        let view = workspace.load().await?;
+        let plan = view.installation(&self.customer)?;
+        let mut findings = Findings::default();
+        check_installation(&mut findings, &view, plan);
+        if let Some(oidc) = &plan.auth().oidc {
+            findings.check("issuer", endpoint::check_issuer(oidc).await);
+        }
+        match self.reach(plan, &workspace, connection).await {
+            Ok((url, _tunnel)) => {
+                let token = self.token(plan, &workspace).await;
+                endpoint::check(&mut findings, &url, token).await;
+            }
+            Err(error) => findings.check("endpoint", Err(error)),
+        }
+        self.output.print(&findings, || findings.print())?;
+        let failed = findings.checks.iter().filter(|check| check.result == Grade::Failed).count();
+        ensure!(failed == 0, "{} failed", count(failed, "check"));
+        Ok(())
+    }
+
+    async fn reach(
+        &self,
+        plan: &Plan,
+        workspace: &Workspace,
+        connection: &Connection,
+    ) -> Result<(String, Option<Tunnel>)> {
+        let cluster = match (&self.url, workspace) {
+            (Some(url), _) => return Ok((url.clone(), None)),
+            (None, Workspace::Directory(_)) => return Ok((SERVE_URL.to_owned(), None)),
+            (None, Workspace::Cluster(cluster)) => cluster,
+        };
+        let endpoint = plan.installation.status.as_ref().and_then(|status| status.endpoint.clone());
+        let endpoint = endpoint.context("it has no endpoint yet")?;
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        if is_in_pod || plan.settings.serving.public_url.is_some() {
+            return Ok((endpoint, None));
+        }
+        let tunnel = Tunnel::open(connection, &cluster.namespace, &self.customer).await?;
+        Ok((tunnel.url.clone(), Some(tunnel)))
+    }
+
+    async fn token(&self, plan: &Plan, workspace: &Workspace) -> Result<String> {
+        if let Some(given) = &self.token {
+            return Ok(given.clone());
+        }
+        let first = plan.auth().api_keys.into_iter().next();
+        let secret = first.context("the customer has no API key")?.secret_ref;
+        let (name, key) = (&secret.name, secret.key.as_deref().unwrap_or(TOKEN_KEY));
+        let value = match workspace {
+            Workspace::Cluster(cluster) => {
+                let secret = cluster.get::<Secret>(name).await?;
+                secret.and_then(|secret| Some(secret.data?.remove(key)?.0))
+            }
+            Workspace::Directory(directory) => {
+                let local = directory.local(&plan.installation.name_any());
+                std::fs::read(local.secret(name).join(key)).ok()
+            }
+        };
+        let value =
+            value.with_context(|| format!("there is no Secret {name} with the key {key}"))?;
+        Ok(String::from_utf8_lossy(&value).trim().to_owned())
+    }
+}
+
+fn check_installation(findings: &mut Findings, view: &View, plan: &Plan) {
+    let condition = view.serving(plan);
+    let Some(status) = &plan.installation.status else {
+        // In a directory, `serve --credential` may be giving what the manifests lack.
+        let grade = if condition.is_ready() { Grade::Ok } else { Grade::Warning };
+        return findings.add("installation", grade, condition.message);
+    };
+    let grade = |holds: bool| if holds { Grade::Ok } else { Grade::Failed };
+    findings.add("installation", grade(condition.is_ready()), condition.message);
+    if let Some(outdated) = status.observed.condition(OUTDATED) {
+        findings.add("package", Grade::Warning, &outdated.message);
+    }
+    if let Some(store) = status.observed.condition(STORE_READY) {
+        // With no store at all, every plain tool still works.
+        let is_optional = plan.settings.serving.store.is_none();
+        let grade =
+            if is_optional { Grade::Warning } else { grade(status.observed.holds(STORE_READY)) };
+        findings.add("store", grade, &store.message);
+    }
+}
+
+impl Findings {
+    fn add(&mut self, name: &str, result: Grade, message: impl Into<String>) {
+        self.checks.push(Check { name: name.to_owned(), result, message: message.into() });
+    }
+
+    fn check(&mut self, name: &str, result: Result<String>) {
+        match result {
+            Ok(message) => self.add(name, Grade::Ok, message),
+            Err(error) => self.add(name, Grade::Failed, explain(&error)),
+        }
+    }
+
+    fn print(&self) {
+        let mut table = Table::new(["CHECK", "RESULT", "MESSAGE"]);
+        for Check { name, result, message } in &self.checks {
+            table.row([name, serde_json::json!(result).as_str().unwrap_or_default(), message]);
+        }
+        table.print();
+    }
+}

@@ -1,0 +1,87 @@
+//! `plan`: what applying a directory would do, with no cluster, no network and no writing.
+
+mod render;
+mod report;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use countersign_api::{Currency, Discovered, Memo, ProductState, decide};
+use countersign_discovery::{self as discovery, Options};
+use kube::ResourceExt;
+use report::Report;
+
+use super::pair;
+use crate::output::{Output, print};
+use crate::workspace::{Directory, Fetch, View};
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Plan {
+    /// The directory of manifests
+    #[arg(long, value_hint = clap::ValueHint::DirPath)]
+    dir: PathBuf,
+    /// Take this file for a Source's description
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
+    source: Vec<(String, PathBuf)>,
+    /// How to print the plan
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default)]
+enum Format {
+    #[default]
+    #[value(alias = "table")]
+    Text,
+    Markdown,
+    Json,
+    Yaml,
+}
+
+impl Plan {
+    /// Whether there is drift that nobody has approved.
+    pub(super) async fn run(self) -> Result<bool> {
+        let mut directory = Directory::open(&self.dir)?;
+        let mut state = directory.state()?;
+        let discovery = directory.discover(&mut state, Fetch::Never).await;
+        let is_replaced = |name: &String| self.source.iter().any(|(source, _)| source == name);
+        if let Some((name, failure)) =
+            discovery.iter().find(|(n, c)| !c.is_ready() && !is_replaced(n))
+        {
+            bail!("Source {name}: {}", failure.message);
+        }
+        if !self.source.is_empty() {
+            self.replace_descriptions(&mut state)?;
+        }
+        let report = Report::of(&View::new(state, discovery))?;
+        match self.output {
+            Format::Text => print(&render::text(&report)),
+            Format::Markdown => print(&render::markdown(&report)),
+            Format::Json => Output::JSON.print(&report, || {})?,
+            Format::Yaml => Output::YAML.print(&report, || {})?,
+        }
+        Ok(!report.revoked.is_empty())
+    }
+
+    fn replace_descriptions(&self, state: &mut ProductState) -> Result<()> {
+        // What the manifests approve and freeze as they are may not be on record yet.
+        let before = decide(state, &mut Memo::default());
+        let decided = before.history.unstored().iter();
+        state.objects.records.extend(decided.map(|record| (record.name_any(), record.clone())));
+        state.archives = before.archives;
+        let words = before.product?.words();
+        for (name, file) in &self.source {
+            let source = state.objects.sources.get(name);
+            let source = source.with_context(|| format!("--source: there is no Source {name}"))?;
+            let options = Options { prefix: source.spec.prefix.clone(), words: words.clone() };
+            let catalog = discovery::from_path(file, &options);
+            let catalog = catalog.with_context(|| file.display().to_string())?;
+            let (fingerprint, currency) = (catalog.fingerprint(), Currency::Current);
+            state.catalogs.insert(
+                name.clone(),
+                Discovered { catalog: catalog.into(), fingerprint, currency },
+            );
+        }
+        Ok(())
+    }
+}

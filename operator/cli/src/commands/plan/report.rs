@@ -1,0 +1,143 @@
+use std::collections::HashSet;
+
+use anyhow::Result;
+use countersign_api::decide::{Frozen, Standing};
+use countersign_api::provenance::ToolProvenance;
+use countersign_api::resources::{Reason, Verdict};
+use countersign_contract::changes::{self, Cause, Change, Changed, by_cause};
+use countersign_contract::{Catalog, FrozenPackage, Snapshot};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use crate::workspace::{Condition, Key, View};
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub(super) product: String,
+    /// The Capabilities whose contract is no longer the approved one.
+    pub(super) revoked: Vec<Changed>,
+    /// Of those revocations.
+    pub(super) causes: Vec<Cause>,
+    /// The Capabilities whose new wording awaits approval.
+    pub(super) reworded: Vec<String>,
+    /// The other objects that would not be ready.
+    pub(super) blocked: Vec<Blocked>,
+    /// The Packages in use that call operations which have since changed or gone.
+    pub(super) packages: Vec<Outdated>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Blocked {
+    #[serde(flatten)]
+    pub(super) key: Key,
+    pub(super) reason: String,
+    pub(super) message: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Outdated {
+    pub(super) version: String,
+    pub(super) customers: Vec<String>,
+    /// Whether a call that works today may fail or be misread.
+    pub(super) breaking: bool,
+    pub(super) tools: Vec<Changed>,
+}
+
+impl Report {
+    pub(super) fn of(view: &View) -> Result<Self> {
+        let revoked = revoked(view);
+        let reworded = view.outcome.capabilities.values();
+        let reworded = reworded.filter(|s| s.verdict.reason == Reason::WordingAwaitsApproval);
+        Ok(Self {
+            product: view.product()?.name_any(),
+            causes: by_cause(revoked.iter().map(|it| (it.name.as_str(), it.changes.as_slice()))),
+            reworded: reworded.map(Standing::name).collect(),
+            blocked: blocked(view, &revoked),
+            packages: outdated_packages(view)?,
+            revoked,
+        })
+    }
+}
+
+fn revoked(view: &View) -> Vec<Changed> {
+    let is_mismatch = |verdict: &Verdict| verdict.reason == Reason::FingerprintMismatch;
+    let mismatched = view.approvals().filter(|(_, judged)| is_mismatch(&judged.verdict));
+    let mismatched: HashSet<_> =
+        mismatched.map(|(approval, _)| &approval.spec.capability).collect();
+    let unapproved = view.outcome.capabilities.iter().filter(|(_, s)| s.approved.is_none());
+    let drifted = unapproved.filter_map(|(name, Standing { verdict, changes, .. })| {
+        let changes = match verdict.reason {
+            Reason::Revoked => changes.to_vec(),
+            // With no record of what was approved, only the fingerprint tells.
+            _ if is_mismatch(verdict) || mismatched.contains(name) => {
+                vec![Change::new("its fingerprint is not the one that was approved", false)]
+            }
+            _ => return None,
+        };
+        Some(Changed { name: name.clone(), changes })
+    });
+    drifted.collect()
+}
+
+/// Without what a revocation already explains.
+fn blocked(view: &View, revoked: &[Changed]) -> Vec<Blocked> {
+    let revoked: HashSet<_> = revoked.iter().map(|it| &it.name).collect();
+    let is_explained = |Key { kind, name }: &Key| match kind.as_str() {
+        "Source" => true,
+        "Capability" => revoked.contains(name),
+        "Approval" => revoked.contains(&view.state.objects.approvals[name].spec.capability),
+        _ => false,
+    };
+    let conditions = view.conditions().into_iter();
+    let blocked = conditions.filter(|(key, condition)| !condition.is_ready() && !is_explained(key));
+    blocked
+        .map(|(key, Condition { reason, message, .. })| Blocked { key, reason, message })
+        .collect()
+}
+
+fn outdated_packages(view: &View) -> Result<Vec<Outdated>> {
+    let mut outdated = Vec::new();
+    for (name, publication) in &view.outcome.packages {
+        let installations = view.state.objects.installations.values();
+        let customers = installations.filter(|customer| customer.spec.package == *name);
+        let customers: Vec<_> = customers.map(|customer| customer.name_any()).collect();
+        let Some(frozen) = publication.frozen.as_ref().filter(|_| !customers.is_empty()) else {
+            continue;
+        };
+        let tools = outdated_tools(view, frozen)?;
+        if !tools.is_empty() {
+            let version = publication.package.spec.version.clone();
+            outdated.push(Outdated {
+                version,
+                customers,
+                breaking: tools.iter().any(breaks),
+                tools,
+            });
+        }
+    }
+    Ok(outdated)
+}
+
+fn outdated_tools(view: &View, frozen: &Frozen) -> Result<Vec<Changed>> {
+    let package: FrozenPackage = view.outcome.archives.read(&frozen.digest)?;
+    let changed = frozen.provenance.tools.iter().filter_map(|tool| {
+        let catalog = &view.state.catalogs.get(&tool.source)?.catalog;
+        let changes = since(package.tool(&tool.tool)?, tool, catalog);
+        (!changes.is_empty()).then(|| Changed { name: tool.tool.clone(), changes })
+    });
+    Ok(changed.collect())
+}
+
+fn since(shipped: &Snapshot, tool: &ToolProvenance, catalog: &Catalog) -> Vec<Change> {
+    let Some(operation) = catalog.by_key(&tool.operation_key) else {
+        return vec![Change::operation_removed()];
+    };
+    match catalog.snapshot(&tool.source, &tool.operation, operation, &tool.curation) {
+        Ok(now) => changes::between(shipped, &now),
+        Err(unusable) => vec![Change::new(unusable.to_string(), true)],
+    }
+}
+
+pub(super) fn breaks(tool: &Changed) -> bool {
+    tool.changes.iter().any(|change| change.breaking)
+}
