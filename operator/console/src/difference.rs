@@ -115,10 +115,12 @@ fn holds_prose(value: &Value) -> bool {
 fn shown(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        Value::Array(items) if !items.iter().any(Value::is_object) => {
-            format!("[ {} ]", items.iter().map(Value::to_string).collect::<Vec<_>>().join(" , "))
+        // Each item is then one word, which is what gets marked.
+        Value::Array(items) if !items.is_empty() && !items.iter().any(Value::is_object) => {
+            items.iter().map(Value::to_string).collect::<Vec<_>>().join("  ")
         }
-        _ => format!("{value:#}"),
+        Value::Object(fields) if fields.len() > 1 => format!("{value:#}"),
+        _ => value.to_string(),
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) fn actor(actor: &Actor, product: Option<&Product>) -> String {
         (Via::Signature, Some(applier)) => format!("{name} (signed; applied by {applier})"),
         (Via::Signature, None) => format!("{name} (signed)"),
         (Via::Link, _) => format!("{name} (authenticated by link)"),
-        (Via::Operator, _) => format!("{name} (the operator)"),
+        (Via::Operator, _) => format!("{name} (operator)"),
         (Via::Unauthenticated, _) => format!("{name} (not authenticated)"),
     }
 }

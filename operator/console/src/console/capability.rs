@@ -1,6 +1,8 @@
 //! One Capability: its contract, how it drifted, and its history.
 
 use axum::extract::Path;
+use countersign_api::resources::{Approval, Reason};
+use kube::ResourceExt;
 use maud::html;
 
 use super::layout::{Screen, Tab, name_heading, standing_tag};
@@ -27,7 +29,10 @@ pub(super) async fn page(
         }
         (standing_tag(standing))
     };
-    let may_withdraw = screen.may.withdraw && !screen.approvals_of(standing).is_empty();
+    let stands = |approval: &Approval| {
+        screen.view.outcome.approvals[&approval.name_any()].verdict.reason != Reason::Revoked
+    };
+    let may_withdraw = screen.may.withdraw && screen.approvals_of(standing).into_iter().any(stands);
     let content = html! {
         (name_heading("Capability", tool, tags))
         @if standing.approved.is_none() && !is_waiting { p.note.bad { (html::sentence(&standing.verdict.message)) } }

@@ -181,7 +181,7 @@ fn approval(screen: &Screen, batch: &[&Item]) -> Markup {
             footer.cluster { (decisions::reason_field()) button.primary { "Approve the ticked capabilities" } }
         }
     };
-    screen.form("card decision batch", "approve", "", fields)
+    screen.form("card decision", "approve", "", fields)
 }
 
 fn not_covered(screen: &Screen, items: &[&Item], is_chosen: &dyn Fn(&Change) -> bool) -> Markup {

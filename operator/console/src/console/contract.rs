@@ -74,7 +74,7 @@ fn marked(Difference { old, new, .. }: &Difference) -> [Option<Markup>; 2] {
 pub(super) fn rating(current: &Current) -> Markup {
     html! {
         dt { "Calls" } dd { code { (request(&current.snapshot)) } " " span.soft { "on " (current.snapshot.source) } }
-        @if !current.reasons.is_empty() { dt { "Why this risk" } dd { (text(&current.reasons.join("; "))) } }
+        dt { "Why this risk" } dd { @for reason in &current.reasons { p { (text(reason)) } } }
     }
 }
 
@@ -133,7 +133,7 @@ pub(super) fn whole(current: &Current) -> Markup {
         section.card {
             header { h2 { "What would ship" } }
             dl.body.facts {
-                dt { "Description" } dd.prose { (text(&snapshot.description)) }
+                dt { "Description" } dd { (html::description(&snapshot.description)) }
                 (rating(current))
                 (policies(snapshot))
                 dt { "Fingerprint" } dd { code { (current.fingerprint) } }

@@ -96,8 +96,8 @@ fn chart(screen: &Screen, bars: &[Bar], total: usize) -> Markup {
         section.card {
             header.cluster.legend {
                 h2.grow { (counted(total, "customer")) " by version" }
-                (swatch("settled")) small { "Serving" }
-                (swatch("unsettled")) small { "Moving or waiting" }
+                small { (swatch("settled")) "Serving" }
+                small { (swatch("unsettled")) "Moving or waiting" }
             }
             div.body.fleet {
                 @for Bar { version, settled, unsettled } in bars {
@@ -106,7 +106,10 @@ fn chart(screen: &Screen, bars: &[Bar], total: usize) -> Markup {
                         rect.settled width=(share(*settled)) height="100%" {}
                         rect.unsettled x=(share(*settled)) width=(share(*unsettled)) height="100%" {}
                     }
-                    strong { (number(settled + unsettled)) }
+                    span {
+                        strong { (number(settled + unsettled)) }
+                        @if *unsettled > 0 { " " small { "(" (number(*unsettled)) " waiting)" } }
+                    }
                 }
             }
         }

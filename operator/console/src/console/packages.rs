@@ -156,7 +156,7 @@ fn comparison(screen: &Screen, old: Edition, new: Edition) -> Result<Markup, Ref
                         (contract::side_by_side([old.0, new.0], difference::between(was, is).iter().map(|d| (d, None))))
                     }
                 } @else if let Some(only) = was.or(is) {
-                    p.body.prose { (html::text(&only.description)) }
+                    div.body { (html::description(&only.description)) }
                 }
             }
         }

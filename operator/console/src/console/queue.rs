@@ -10,7 +10,7 @@ use maud::{Markup, html};
 
 use super::layout::{Screen, Tab, heading, standing_tag};
 use super::{causes, contract};
-use crate::html::{self, Page, text};
+use crate::html::{self, Page};
 use crate::inventory::has_words;
 use crate::mirror::View;
 use crate::wording::counted;
@@ -91,7 +91,7 @@ pub(super) async fn page(screen: Screen) -> Page {
         (heading("Review queue", "No write, and no change to anything approved, goes into a package until somebody approves it."))
         (source_trouble(view))
         ul.tiles aria-label="Capabilities by state" {
-            (html::tile(count(Wait::Drifted), html! { "Drifted" }, "The contract changed, so the approval is revoked"))
+            (html::tile(count(Wait::Drifted), html! { "Drifted" }, "The approval is revoked"))
             (html::tile(count(Wait::New), html! { "Waiting" }, "Selected, and not approved yet"))
             (html::tile(count(Wait::Reworded), html! { "Reworded" }, "The approved wording still ships"))
             (html::tile(approved, html! { "Ready to publish" }, &format!("Of {} selected", counted(standings().len(), "capability"))))
@@ -122,12 +122,12 @@ fn card(screen: &Screen, item: &Item) -> Markup {
                 (html::flags(snapshot.requires_user_identity, snapshot.root))
                 span.end { (standing_tag(standing)) }
             }
-            dl.body.facts {
-                @if *wait == Wait::Drifted { dt { "What changed" } dd { (html::changes(*changes)) } }
-                dt { "Description" } dd.prose { (text(&snapshot.description)) }
-                (contract::rating(current))
-                (contract::policies(snapshot))
-                (people(screen, standing))
+            div.body.case {
+                div.stack {
+                    @if *wait == Wait::Drifted { div { h4 { "What changed" } (html::changes(*changes)) } }
+                    div { h4 { "What agents are told" } (html::description(&snapshot.description)) }
+                }
+                dl.facts { (contract::rating(current)) (contract::policies(snapshot)) (people(screen, standing)) }
             }
             @if let Some(differences) = screen.view.differences(standing) {
                 @let has_wording = differences.iter().any(|difference| difference.has_wording);

@@ -27,6 +27,7 @@ pub(crate) struct Page(pub String);
 
 impl Page {
     pub(crate) fn new(title: &str, body: Markup) -> Self {
+        let icon = LOGO.replacen("<svg", r#"<svg xmlns="http://www.w3.org/2000/svg""#, 1);
         let document = html! {
             (DOCTYPE)
             html lang="en" {
@@ -35,7 +36,7 @@ impl Page {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     meta http-equiv="Content-Security-Policy" content=(*POLICY);
                     title { (title) }
-                    link rel="icon" href={ "data:image/svg+xml;base64," (BASE64_STANDARD.encode(LOGO)) };
+                    link rel="icon" href={ "data:image/svg+xml;base64," (BASE64_STANDARD.encode(icon)) };
                     style { (PreEscaped(STYLE)) }
                 }
                 body { (body) }
@@ -74,6 +75,15 @@ pub(crate) fn text(untrusted: &str) -> Markup {
                 Cow::Borrowed(plain) => (plain),
             }
         }
+    }
+}
+
+/// A tool's description, with its first line set apart.
+pub(crate) fn description(untrusted: &str) -> Markup {
+    let (summary, details) = wording::summary_and_details(untrusted);
+    html! {
+        p.prose { (text(summary)) }
+        @if !details.is_empty() { p.prose.details { (text(details)) } }
     }
 }
 

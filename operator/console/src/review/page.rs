@@ -128,12 +128,10 @@ pub(crate) fn guarantees() -> Markup {
 }
 
 fn described(tool: &Tool) -> Markup {
-    let (summary, details) = wording::summary_and_details(&tool.description);
     html! {
         span.name { (tool.name) }
         @if tool.is_switched_off { " " span.tag { "Switched off for now" } }
-        p.prose { (text(summary)) }
-        @if !details.is_empty() { small.prose { (text(details)) } }
+        (html::description(&tool.description))
     }
 }
 

@@ -1,0 +1,168 @@
+"""The customer's portal: links, consent, and the security review that it offers."""
+
+import json
+from urllib.parse import urlsplit
+
+from support.console import assert_inert, assert_usable, hostile_shop, order_schema
+from support.network import http_client
+from support.vendor import Vendor, installation
+from support.waiting import eventually
+
+
+def invite(vendor, customer, *flags):
+    return vendor.countersign("portal-link", customer, "--to", "Dana", *flags).stdout.strip()
+
+
+def authorize(page):
+    page.get_by_role("button", name="Authorize").click()
+    page.get_by_text("is authorized").wait_for()
+
+
+def rows(page, section):
+    return [" ".join(text.split()) for text in page.locator(f"#{section} tbody tr").all_inner_texts()]
+
+
+def test_a_version_is_served_only_once_the_customer_has_authorized_it(vendor, page):
+    first = vendor.release("1.0.0", "list-orders", "create-order")
+    vendor.apply(installation("acme", requireConsent=True))
+    vendor.await_reason("Installation", "acme", "AwaitingConsent")
+
+    link = invite(vendor.grant("bob", "publisher"), "acme")
+    page.goto(link)
+    assert [row.split()[0] for row in rows(page, "capabilities")] == ["create_order", "list_orders"]
+    assert page.locator("#capabilities .risk").all_text_contents() == ["write", "read"]
+    assert (vendor.pods("acme"), vendor.records("consent"), page.locator("#connect").count()) == ([], [], 0)
+    assert_usable(page)
+
+    authorize(page)
+    endpoint = vendor.await_serving("acme")["endpoint"]
+    acme = vendor.mcp("acme")
+    assert sorted(acme.tools()) == ["create_order", "list_orders"]
+    [consent] = vendor.records("consent")
+    assert (consent["actor"], consent["digest"]) == ({"name": "Dana", "via": "link"}, first)
+    eventually(lambda: page.reload() and endpoint in page.locator("#connect").inner_text())
+    cursor = json.loads(page.locator("details", has_text="Cursor").locator("pre").text_content())
+    assert cursor["mcpServers"][vendor.name]["url"] == endpoint
+    assert vendor.api_key("acme") not in page.content()
+
+    vendor.release("1.1.0", "list-orders", "create-order", "delete-order", "get-my-profile")
+    vendor.patch("Installation", "acme", spec={"package": "v1.1.0"})
+    vendor.await_reason("Installation", "acme", "AwaitingConsent")
+    eventually(lambda: page.reload() and page.locator("#upgrade").count())
+    assert rows(page, "upgrade") == [
+        "delete_order Delete an order Added Destructive",
+        "get_my_profile Get the authenticated user Added Read Acts as a user",
+    ]
+    assert_usable(page)
+    assert sorted(acme.tools()) == ["create_order", "list_orders"]
+
+    authorize(page)
+    eventually(lambda: "delete_order" in acme.tools(), "the upgrade", timeout=120)
+
+
+def test_authorizing_a_version_that_is_no_longer_on_offer_is_a_conflict(vendor, page):
+    vendor.release("1.0.0", "list-orders")
+    vendor.release("2.0.0", "list-orders", "delete-order")
+    vendor.apply(installation("acme", requireConsent=True))
+    vendor.await_reason("Installation", "acme", "AwaitingConsent")
+    page.goto(invite(vendor, "acme"))
+
+    vendor.patch("Installation", "acme", spec={"package": "v2.0.0"})
+    with page.expect_navigation() as clicked:
+        page.get_by_role("button", name="Authorize").click()
+
+    assert (clicked.value.status, vendor.records("consent")) == (409, [])
+    page.get_by_role("link", name="See what is on offer now").click()
+    page.get_by_role("button", name="Authorize version 2.0.0").wait_for()
+
+
+def test_a_link_works_only_for_its_own_customer_and_only_for_its_time(vendor):
+    digest = vendor.release("1.0.0", "list-orders")
+    vendor.apply(installation("acme", requireConsent=True), installation("globex", requireConsent=True))
+    vendor.await_reason("Installation", "acme", "AwaitingConsent")
+    vendor.await_reason("Installation", "globex", "AwaitingConsent")
+    link, brief = invite(vendor, "acme"), invite(vendor, "acme", "--expires", "1s")
+    client = http_client()
+    nothing = client.get(link[:-64] + "0" * 64)
+    assert (nothing.status_code, "list_orders" in nothing.text) == (404, False)
+
+    def assert_shows_nothing(url):
+        answers = [client.get(url), client.get(f"{url}/review.md"), client.post(url, data={"digest": digest})]
+        assert {(answer.status_code, answer.text) for answer in answers} == {(404, nothing.text)}
+
+    def links():
+        annotations = vendor.get("Installation", "acme")["metadata"]["annotations"]
+        return {key: value for key, value in annotations.items() if key.startswith("portal.")}
+
+    assert "list_orders" in client.get(link).text
+    assert link[-64:] not in json.dumps(links())
+    assert client.post(link, data={"digest": digest}, headers={"Origin": "https://other.test"}).status_code == 403
+    eventually(lambda: client.get(brief).status_code == 404, "the link to expire")
+    assert_shows_nothing(brief)
+    invite(vendor, "acme")
+    assert len(links()) == 2, "the expired one is dropped"
+
+    copied = {"annotations": links()}
+    vendor.patch("Installation", "globex", metadata=copied)
+    assert_shows_nothing(link.replace("/acme/", "/globex/"))
+
+    vendor.delete("Installation", "acme")
+    assert_shows_nothing(link)
+    vendor.apply(installation("acme", requireConsent=True))
+    vendor.patch("Installation", "acme", metadata=copied)
+    assert_shows_nothing(link)
+    assert vendor.records("consent") == []
+
+    viewer = vendor.grant("alice", "viewer")
+    assert "forbidden" in viewer.countersign("portal-link", "acme", "--to", "Eve", check=False).stderr
+
+
+def test_the_portal_and_the_review_say_who_decided_and_show_no_binding(namespace, backend, page):
+    description = hostile_shop()
+    description["paths"]["/orders/{id}"]["delete"]["description"] = f"Sends `DELETE /orders/{{id}}` to {backend.url}."
+    vendor = Vendor(namespace.name).open(backend.url, description)
+    vendor.set_policy(approval={"pipelines": ["gitops"]})
+    bob, alice = vendor.grant("bob", "selector"), vendor.grant("alice", "approver")
+    bob.select("create-order", "delete-order")
+    vendor.grant("gitops", "selector").select("get-my-profile")
+    bob.select("list-orders", arguments={"limit": {"from": "secretLimit"}})
+    names = ["create-order", "delete-order", "get-my-profile", "list-orders"]
+    for name in names[:2]:
+        alice.approve(name)
+    vendor.publish("1.0.0", *names)
+    vendor.install("acme", values={"secretLimit": 5})
+    vendor.set_policy(installationDefaults={"requireConsent": True})
+    order_schema(description)["required"].append("quantity")
+    description["paths"]["/baskets"] = {"put": description["paths"]["/orders"].pop("post")}
+    vendor.describe(description)
+    vendor.await_reason("Capability", "create-order", "Revoked")
+    alice.approve("create-order")
+    vendor.publish("2.0.0", *names)
+    vendor.patch("Installation", "acme", spec={"package": "v2.0.0"})
+
+    link = invite(vendor, "acme")
+    eventually(lambda: page.goto(link) and page.locator("#upgrade").count())
+    assert_inert(page)
+    [changed] = rows(page, "upgrade")
+    assert 'argument "quantity" became required' in changed
+    assert "the vendor changed how a call is carried out" in changed
+    cells = [row.locator("td").all_inner_texts() for row in page.locator("#capabilities tbody tr").all()]
+    assert [
+        (risk, acts, selected.splitlines()[0], approved.splitlines()[0]) for risk, acts, selected, approved in cells
+    ] == [
+        ("Destructive", "No", "bob", "alice"),
+        ("Write", "No", "bob", "alice"),
+        ("Read", "Yes", "gitops (automation)", "gitops (automation)"),
+        ("Read", "No", "bob", "bob"),
+    ]
+    assert vendor.records("approval", "delete-order")[0]["time"][:16].replace("T", " ") in cells[0][3]
+
+    client = http_client()
+    documents = [client.get(link + suffix).text for suffix in ["", "/review.html", "/review.md"]]
+    documents += [vendor.countersign("review", "acme", "-o", form).stdout for form in ["html", "markdown"]]
+    for document in documents:
+        assert all(name.replace("-", "_") in document for name in names)
+        # A page's head holds base64, in which any three letters can turn up.
+        body = document.rpartition("</head>")[2]
+        binding = ["/orders", "/baskets", "GET", "POST", "PUT", "DELETE", "secretLimit", urlsplit(backend.url).netloc]
+        assert [secret for secret in binding if secret in body] == []

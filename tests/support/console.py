@@ -1,0 +1,97 @@
+"""The console and its REST API: the one that the chart serves, and one started on this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import httpx
+import pytest
+
+from support import Json
+from support.binary import binary
+from support.browser import accessibility_violations
+from support.cluster import OPERATOR_NAMESPACE, Cluster
+from support.kube import Kube, token_of
+from support.manifests import shop
+from support.namespace import Namespace
+from support.network import answers, http_client
+from support.processes import Process
+from support.waiting import eventually
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Browser, Page
+
+HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script> \x1b[2J \u202eevil"
+HOSTILE_AS_TEXT = r"<img src=x onerror=alert(1)><script>alert(2)</script> \u{1b}[2J \u{202e}evil"
+
+
+def hostile_shop() -> Json:
+    """The `shop()` API, with `HOSTILE` in the summary of create_order and in the description of an argument."""
+    description = shop()
+    description["paths"]["/orders"]["post"]["summary"] = HOSTILE
+    order_schema(description)["properties"]["item"]["description"] = HOSTILE
+    return description
+
+
+def order_schema(description: Json) -> Json:
+    """The body of create_order, to change in place."""
+    return description["paths"]["/orders"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+
+
+def assert_inert(page: Page) -> None:
+    """The page shows `HOSTILE` as text."""
+    text = page.locator("body").text_content() or ""
+    assert HOSTILE_AS_TEXT in text, page.url
+    assert not {"\x1b", "\u202e"} & set(page.content()), page.url
+    assert page.locator("img, script").count() == 0, page.url
+
+
+def assert_usable(page: Page) -> None:
+    """axe-core finds nothing on a light desktop or a dark phone, and neither scrolls sideways."""
+    for width, is_dark in [(360, True), (1280, False)]:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme="dark" if is_dark else "light")
+        assert accessibility_violations(page) == [], page.url
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
+
+
+def rest(console: str, namespace: Namespace) -> httpx.Client:
+    """A client of one product's REST API, with the token of the namespace's user."""
+    bearer = {"Authorization": f"Bearer {token_of(namespace.user)}"}
+    return http_client(base_url=f"{console}/v1/products/{namespace.name}/", headers=bearer)
+
+
+def local_console(namespace: Namespace) -> Process:
+    return Process(binary(), "console", "--no-open", "--context", namespace.user, "-n", namespace.name)
+
+
+def one_time_url(console: Process) -> str:
+    return console.wait_until(lambda: console.stdout.endswith("\n") and console.stdout.strip(), "its address") or ""
+
+
+@pytest.fixture(scope="session")
+def console(cluster: Cluster) -> str:
+    """The address of the chart's console."""
+    url = f"http://{Kube(OPERATOR_NAMESPACE).get('Service', 'countersign-console')['spec']['clusterIP']}"
+    eventually(lambda: answers(f"{url}/healthz"), "the console")
+    return url
+
+
+@pytest.fixture
+def sign_in(browser: Browser, console: str) -> Iterator[Callable[[Namespace], Page]]:
+    """Signs a namespace's user in, in a browser of their own, and returns their review queue."""
+    with ExitStack() as contexts:
+
+        def as_user_of(namespace: Namespace) -> Page:
+            context = contexts.enter_context(browser.new_context())
+            context.set_default_timeout(60_000)
+            page = context.new_page()
+            page.goto(f"{console}/products/{namespace.name}")
+            page.get_by_label("Kubernetes token").fill(token_of(namespace.user))
+            page.keyboard.press("Enter")
+            page.get_by_role("heading", name="Review queue").wait_for()
+            return page
+
+        yield as_user_of
