@@ -1,6 +1,6 @@
 //! The records, indexed by the questions that decisions ask of them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -211,12 +211,13 @@ impl History {
         self.about(capability).filter(|entry| entry.action == Action::Approval)
     }
 
-    /// The latest entry that holds the settings of a Product, Source or Installation.
-    pub fn last_settings(&self, decision: &Decision) -> Option<&Entry> {
-        self.about(&decision.object).rfind(|entry| {
+    /// The settings that a Product, Source or Installation had before this decision.
+    pub fn settings_before(&self, decision: &Decision) -> Option<&BTreeMap<String, String>> {
+        let earlier = self.about(&decision.object).filter(|entry| {
             let holds_settings =
                 entry.action.phase() == Phase::Made && entry.action != Action::Consent;
-            entry.origin == decision.origin && holds_settings
-        })
+            holds_settings && entry.origin == decision.origin && entry.time <= decision.time
+        });
+        earlier.max_by_key(|entry| entry.time).map(|entry| &entry.details.settings)
     }
 }

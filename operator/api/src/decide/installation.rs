@@ -62,7 +62,7 @@ impl Pass<'_> {
             let settings = installation.settings(self.product.as_deref().ok());
             let decision = self.decision_under_product(installation.as_ref());
             if let Ok(decision) = &decision {
-                self.record(installation.as_ref(), decision);
+                self.record_installation(installation, decision);
             }
             let plan = Plan {
                 installation: installation.clone(),
@@ -278,8 +278,8 @@ fn contradiction(settings: &InstallationSettings) -> Option<Verdict> {
     let keys = settings.auth.iter().flat_map(|auth| &auth.api_keys);
     let message = if on_volume && settings.replicas.is_some_and(|replicas| replicas > 1) {
         "store.volume allows one replica; use store.postgres for more"
-    } else if settings.route.is_some() && settings.serving.public_url.is_none() {
-        "route takes its host from publicUrl; set it"
+    } else if settings.route.is_some() && settings.routed_host().is_none() {
+        "route takes its host from publicUrl; set that to a URL with no path but /mcp"
     } else if keys.clone().map(|key| &key.name).collect::<BTreeSet<_>>().len() < keys.count() {
         "two of auth.apiKeys have the same name; rename one"
     } else {

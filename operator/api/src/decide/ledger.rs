@@ -73,16 +73,35 @@ impl Pass<'_> {
         }
     }
 
-    /// Approvals and Packages are recorded when they take effect, not here.
     pub(super) fn record<K: Applied>(&mut self, object: &K, decision: &Decision) {
+        if let Some(entry) = self.unrecorded(object, decision) {
+            self.history.add(entry);
+        }
+    }
+
+    /// Being given a package is recorded once it has frozen, so that the record has its digest.
+    pub(super) fn record_installation(&mut self, installation: &Installation, decision: &Decision) {
+        let Some(entry) = self.unrecorded(installation, decision) else { return };
+        let only_names_a_package = match entry.action {
+            Action::Installation => true,
+            Action::Upgrade => entry.details.changes.len() == 1,
+            _ => false,
+        };
+        if entry.details.digest.is_some() || !only_names_a_package {
+            self.history.add(entry);
+        }
+    }
+
+    /// Approvals and Packages are recorded when they take effect, not here.
+    fn unrecorded<K: Applied>(&self, object: &K, decision: &Decision) -> Option<Entry> {
         if self.history.has(Phase::Made, &decision.id) {
-            return;
+            return None;
         }
         let spec = object.canonical_spec();
         let text = |field: &str| spec[field].as_str().map(str::to_owned);
         let mut details = Details::default();
         let action = match K::KIND {
-            Kind::Approval | Kind::Package => return,
+            Kind::Approval | Kind::Package => return None,
             Kind::Capability => {
                 details.fingerprint = text("fingerprint").and_then(|text| text.try_into().ok());
                 Action::Selection
@@ -96,7 +115,7 @@ impl Pass<'_> {
                 details.package = text("package");
                 details.digest =
                     details.package.as_ref().and_then(|name| self.published_digest(name));
-                let before = self.history.last_settings(decision).map(|e| &e.details.settings);
+                let before = self.history.settings_before(decision);
                 details.changes = before.map_or_else(Vec::new, |b| changes(b, &details.settings));
                 let changed =
                     |field| before.is_none_or(|b| b.get(field) != details.settings.get(field));
@@ -111,7 +130,7 @@ impl Pass<'_> {
                 }
             }
         };
-        self.history.add(decision.entry(action, &subject(object), details, self.state.now));
+        Some(decision.entry(action, &subject(object), details, self.state.now))
     }
 
     fn published_digest(&self, package: &str) -> Option<Digest> {

@@ -211,6 +211,15 @@ impl Applied for Installation {
     const KIND: Kind = Kind::Installation;
 }
 
+impl InstallationSettings {
+    /// The host of `publicUrl`, if the runtime has that host to itself.
+    pub fn routed_host(&self) -> Option<String> {
+        let url = url::Url::parse(self.serving.public_url.as_ref()?).ok()?;
+        let is_root = matches!(url.path().trim_end_matches('/'), "" | "/mcp");
+        url.host_str().filter(|_| is_root).map(str::to_owned)
+    }
+}
+
 impl Installation {
     /// Its own settings, field by field, over the Product's defaults.
     pub fn settings(&self, product: Option<&Product>) -> InstallationSettings {

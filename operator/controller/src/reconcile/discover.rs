@@ -18,7 +18,7 @@ use crate::operator::Context;
 pub(super) enum Error {
     #[error("there is no {0}; create it, or correct the reference")]
     Find(String),
-    #[error("cannot read from the API server: {0}")]
+    #[error("cannot read from the API server: {}", super::explain(.0))]
     Read(Box<kube::Error>),
     #[error("spec.backend cannot be used: {}", .0.detail())]
     Connect(upstream::Error),

@@ -36,16 +36,34 @@ use crate::workload::Workloads;
 
 const CONCURRENT_WRITES: usize = 32;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
+const TERMINATING_PAUSE: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("cannot {step}: {source}")]
+    #[error("cannot {step}: {}", explain(source))]
     Request { step: &'static str, source: Box<kube::Error> },
     #[error(
         "a decision had already been recorded, so the pass starts again from the stored record"
     )]
     Overtaken,
+}
+
+impl Error {
+    fn is_from_a_terminating_namespace(&self) -> bool {
+        let Self::Request { source, .. } = self else { return false };
+        let kube::Error::Api(status) = source.as_ref() else { return false };
+        let mut causes = status.details.iter().flat_map(|details| &details.causes);
+        causes.any(|cause| cause.reason == "NamespaceTerminating")
+    }
+}
+
+/// The API server's own words, where it answered.
+pub(crate) fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
 }
 
 /// Names the step for a failed request: `.map_err(during("record a decision"))`.
@@ -164,9 +182,12 @@ impl Worker {
         loop {
             let started = Instant::now();
             let result = self.pass().await;
-            self.scope.context.metrics.passed(result.is_ok(), started.elapsed());
+            let is_terminating = result.as_ref().is_err_and(Error::is_from_a_terminating_namespace);
+            self.scope.context.metrics.passed(result.is_ok() || is_terminating, started.elapsed());
             match result {
                 Ok(()) => retry = FIRST_RETRY,
+                // Only the finalizers still matter, and each deletion brings another pass.
+                Err(_) if is_terminating => tokio::time::sleep(TERMINATING_PAUSE).await,
                 Err(error) => {
                     warn!(%error, "the pass failed and will be retried");
                     self.scope.wake_at(Instant::now() + retry);

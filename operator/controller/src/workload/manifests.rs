@@ -1,6 +1,5 @@
 //! The objects that make up one customer's runtime, without their names and owners.
 
-use axum::http::Uri;
 use countersign_api::decide::Runtime;
 use countersign_api::names::{INSTALLATION_LABEL, MANAGED_BY};
 use countersign_api::resources::{HttpRoute, Ingress, NetworkAccess};
@@ -20,8 +19,7 @@ pub(super) fn all(
 ) -> [(Child, Option<Value>); 6] {
     let Customer { name, plan, .. } = customer;
     let route = plan.settings.route.as_ref();
-    let url = plan.settings.serving.public_url.as_ref().and_then(|url| url.parse::<Uri>().ok());
-    let host = url.as_ref().and_then(Uri::host).unwrap_or_default();
+    let host = &plan.settings.routed_host().unwrap_or_default();
     let operator_namespace = customer.scope.context.client.default_namespace();
     [
         (

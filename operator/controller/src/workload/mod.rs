@@ -26,7 +26,7 @@ use self::report::Reporter;
 use self::upgrades::Slot;
 use crate::cache::View;
 use crate::kinds::Child;
-use crate::reconcile::{Scope, write_all};
+use crate::reconcile::{Scope, explain, write_all};
 
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -159,8 +159,7 @@ fn refused(kind: &str, error: &kube::Error) -> Verdict {
         kube::Error::Api(status) if status.code == 404 => {
             "the cluster does not have that kind; install its CRD".to_owned()
         }
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
+        other => explain(other),
     };
     Reason::WorkloadRefused.because(format!("cannot write the customer's {kind}: {why}"))
 }

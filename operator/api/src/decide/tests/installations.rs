@@ -68,6 +68,7 @@ fn a_reused_name_is_another_installation_and_each_step_is_recorded() {
         world.apply::<Installation>(user, "acme", json!({"package": package}));
         world.pass().installations["acme"].decision.as_ref().unwrap().installation_id()
     };
+    world.publish("2.0.0", &["list"]);
     let first = install(&mut world, "carol", "v1.0.0");
     assert_eq!(install(&mut world, "dave", "v2.0.0"), first);
     world.delete::<Installation>("erin", "acme");
@@ -75,4 +76,15 @@ fn a_reused_name_is_another_installation_and_each_step_is_recorded() {
     assert_eq!(world.actors(Action::Installation), ["carol", "carol"]);
     assert_eq!(world.actors(Action::Upgrade), ["dave"]);
     assert_eq!(world.actors(Action::Uninstallation), ["erin"]);
+}
+
+#[test]
+fn an_installation_that_arrives_before_its_package_is_recorded_with_the_digest() {
+    let mut world = World::released();
+    world.apply::<Installation>("carol", "acme", json!({"package": "v2.0.0"}));
+    world.pass();
+    let outcome = world.publish("2.0.0", &["list"]);
+    let recorded: Vec<_> =
+        outcome.history.about("acme").map(|e| e.details.digest.as_ref()).collect();
+    assert_eq!(recorded, [outcome.packages["v2.0.0"].frozen.as_ref().map(|frozen| &frozen.digest)]);
 }
