@@ -1,0 +1,35 @@
+-- For wrk: sends one request over and over, and counts the replies that do not hold what is expected.
+-- Arguments: method, a file with the body, a file with the text that every reply must hold.
+local threads = {}
+
+local function read(path)
+  local file = assert(io.open(path, "rb"))
+  local content = file:read("*a")
+  file:close()
+  return content
+end
+
+function setup(thread)
+  table.insert(threads, thread)
+end
+
+function init(args)
+  wrk.method = args[1]
+  wrk.body = args[1] == "POST" and read(args[2]) or nil
+  expected, wrong = read(args[3]), 0
+end
+
+function response(status, _, body)
+  if status ~= 200 or not body:find(expected, 1, true) then
+    wrong = wrong + 1
+  end
+end
+
+function done(summary)
+  local errors = summary.errors
+  local failed = errors.connect + errors.read + errors.write + errors.timeout
+  for _, thread in ipairs(threads) do
+    failed = failed + thread:get("wrong")
+  end
+  print(string.format('{"calls": %d, "failed": %d}', summary.requests, failed))
+end

@@ -1,0 +1,140 @@
+"""The backend, nginx as the floor, Countersign and its peers. All of them call only the backend started here."""
+
+import json
+import os
+import shutil
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.load import Load
+from support import Json
+from support.binary import binary
+from support.manifests import openapi, operation
+from support.mcp import HANDSHAKE, Mcp
+from support.network import answers, free_port
+from support.processes import Argument, Process
+from support.product import Product
+from support.runtime import give_api_key
+from support.tools import require
+from support.waiting import eventually
+
+API_KEY = "a-key-for-the-benchmark-and-nothing-else"
+ARGUMENTS = {"id": 7, "expand": "customer"}
+PEERS = Path(os.environ["PEERS"])
+
+
+def _reply(size: int) -> str:
+    """About as dense in quotes as real APIs are. With sorted keys, a peer that rebuilds it gives the same text."""
+    item = {"id": 48213, "open": True, "title": "Green tea, loose leaf", "url": "https://shop.example.test/items/48213"}
+    return json.dumps({"items": [item] * (size // 100)}, separators=(",", ":"))
+
+
+REPLIES = {"small": _reply(1_000), "large": _reply(100_000)}
+
+_PARAMETERS = [
+    {"name": "id", "in": "path", "required": True, "schema": {"type": "integer", "minimum": 1}},
+    {"name": "expand", "in": "query", "schema": {"type": "string", "enum": ["customer", "items"]}},
+]
+DESCRIPTION = openapi(
+    {f"/{size}/{{id}}": {"get": operation(f"get_{size}", parameters=_PARAMETERS)} for size in REPLIES}
+)
+
+
+@dataclass(frozen=True)
+class Started:
+    pid: int
+    url: str
+    seconds_to_first_list: float = 0
+
+    def client(self, token: str = API_KEY) -> Mcp:
+        """It speaks the revision that every peer has."""
+        return Mcp(f"{self.url}/mcp", token, HANDSHAKE)
+
+    def call(self, size: str, token: str = API_KEY, tool: str = "", arguments: Json = ARGUMENTS) -> Load:
+        with self.client(token) as client:
+            message = client.message("tools/call", {"name": tool or f"get_{size}", "arguments": arguments})
+            headers = {name: client.http.headers[name] for name in ("Accept", "Authorization")}
+            return Load(self.pid, client.endpoint, REPLIES[size], message, headers | client.headers(message))
+
+
+class Servers(ExitStack):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder = folder
+        for size, reply in REPLIES.items():
+            (folder / size).write_text(reply)
+        files = "".join(f"location /{size}/ {{ try_files /{size} =404; }}" for size in REPLIES)
+        self.backend = self._nginx("", f"root {folder}; default_type application/json; {files}").url
+
+    def proxy(self) -> Started:
+        upstream = f"upstream backend {{ server {self.backend.removeprefix('http://')}; keepalive 64; }}"
+        proxying = 'proxy_pass http://backend; proxy_http_version 1.1; proxy_set_header Connection "";'
+        return self._nginx(upstream, f"location / {{ {proxying} proxy_buffers 4 64k; proxy_buffer_size 64k; }}")
+
+    def countersign(self, name: str, description: Json, **installation: Json) -> Started:
+        """With every default but the rate limit."""
+        (self.folder / name).mkdir()
+        product, port = Product(self.folder / name).ship(description, self.backend), free_port()
+        product.patch("Installation", rateLimit={"requestsPerSecond": 1_000_000}, **installation)
+        key = give_api_key(product, "bench", API_KEY)
+        listen = ["--listen", f"127.0.0.1:{port}", "--metrics-listen", f"127.0.0.1:{free_port()}"]
+        return self._mcp(port, binary(), "serve", "--dir", product.dir, key, *listen)
+
+    def peers(self, description: Json, calls: bool) -> dict[str, Started]:
+        """Those that are installed. With `calls`, only those whose answer comes in the response, as wrk needs."""
+        file = self.folder / f"description-{len(description['paths'])}.json"
+        file.write_text(json.dumps({**description, "servers": [{"url": self.backend}]}))
+        commands: dict[str, list[Argument]] = {
+            "FastMCP": [PEERS / "python/bin/python", Path(__file__).with_name("fastmcp_peer.py"), file, self.backend],
+            "rmcp-openapi-server": [
+                *("rmcp-openapi-server", file, "--base-url", self.backend, "--bind-address", "127.0.0.1", "--port")
+            ],
+        }
+        if not calls:
+            commands["@ivotoby/openapi-mcp-server"] = [
+                *(PEERS / "node_modules/.bin/openapi-mcp-server", "-t", "http", "--host", "127.0.0.1"),
+                *("-u", self.backend, "-s", file, "--verbose", "false", "-p"),
+            ]
+        started = {}
+        for name, command in commands.items():
+            if shutil.which(str(command[0])):
+                port = free_port()
+                started[name] = self._mcp(port, *command, port)
+            else:
+                print(f"{name} is not installed, and is left out")
+        return started
+
+    def _mcp(self, port: int, *command: Argument) -> Started:
+        began = time.monotonic()
+        quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
+        pid, url = self._start(*command, env=quiet), f"http://127.0.0.1:{port}"
+        with Started(pid, url).client() as client:
+            hello = {"protocolVersion": HANDSHAKE, "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+            opened = eventually(lambda: client.send("initialize", hello), url, interval=0.002)
+            if session := opened.headers.get("Mcp-Session-Id"):
+                client.http.headers["Mcp-Session-Id"] = session
+            listed = client.send("tools/list")
+            seconds = time.monotonic() - began
+        assert "inputSchema" in listed.text, listed.text[:500]
+        return Started(pid, url, seconds)
+
+    def _nginx(self, upstream: str, server: str) -> Started:
+        port = free_port()
+        temporary = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        config = self.folder / f"nginx-{port}.conf"
+        config.write_text(
+            f"daemon off; master_process off; pid {port}.pid; error_log stderr; events {{}} http {{ {temporary}"
+            f"access_log off; keepalive_requests 100000000; sendfile on; open_file_cache max=10; {upstream}"
+            f"server {{ listen 127.0.0.1:{port}; {server} }} }}"
+        )
+        pid, url = self._start(require("nginx"), "-p", self.folder, "-c", config), f"http://127.0.0.1:{port}"
+        eventually(lambda: answers(f"{url}/small/1"), url)
+        return Started(pid, url)
+
+    def _start(self, *command: Argument, env: dict[str, str] | None = None) -> int:
+        process = Process(*command, env=env)
+        # Not as a context manager, which would read back millions of log lines.
+        self.callback(process.kill)
+        return process.popen.pid
