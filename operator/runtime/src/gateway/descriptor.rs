@@ -26,10 +26,11 @@ pub(super) struct Descriptor<'a> {
     pack: &'a str,
     description: &'a str,
     fingerprint: &'a Digest,
-    input_schema: &'a Schema,
+    input_schema: Schema,
     output_schema: Option<Schema>,
+    /// `tools_get` has more to say.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    output_schema_abridged: bool,
+    abridged: bool,
     required_scopes: &'a BTreeSet<String>,
     requires_user_identity: bool,
     action_policy: ActionPolicy<'a>,
@@ -58,9 +59,9 @@ impl Gateway {
             pack: &tool.pack,
             description: &tool.description,
             fingerprint: self.executor.fingerprint(tool),
-            input_schema: &tool.input_schema,
+            input_schema: tool.input_schema.clone(),
             output_schema: self.executor.output_schema(tool),
-            output_schema_abridged: false,
+            abridged: false,
             required_scopes: &tool.scopes,
             requires_user_identity: tool.requires_user_identity || tool.root,
             action_policy: ActionPolicy {
@@ -78,9 +79,15 @@ impl Gateway {
 }
 
 impl Descriptor<'_> {
+    /// Keeps every rule of the input schema, and none of its prose.
+    pub(super) fn abridge_input(&mut self) {
+        self.input_schema = self.input_schema.without_prose();
+        self.abridged = true;
+    }
+
     /// Cuts a long output schema down to the names of its fields, or failing that to its type. A
     /// caller needs none of it in order to call.
-    pub(super) fn abridge(&mut self, max_bytes: usize) {
+    pub(super) fn abridge_output(&mut self, max_bytes: usize) {
         let is_long = |schema: &Schema| schema.as_str().len() > max_bytes;
         let Some(schema) = self.output_schema.as_mut().filter(|schema| is_long(schema)) else {
             return;
@@ -90,7 +97,7 @@ impl Descriptor<'_> {
         if is_long(schema) {
             *schema = Schema::new(json!(Outline { kind: outline.kind, ..Outline::default() }));
         }
-        self.output_schema_abridged = true;
+        self.abridged = true;
     }
 }
 

@@ -201,8 +201,12 @@ impl Gateway {
         let mut fetched = Vec::new();
         for (candidate, &tool) in reply.candidates.iter_mut().zip(shown).take(CONTRACTS) {
             let mut contract = self.describe(tool).await;
-            contract.abridge(OUTPUT_SCHEMA_BYTES);
+            contract.abridge_output(OUTPUT_SCHEMA_BYTES);
             candidate.fetched = room.takes(&contract);
+            if !candidate.fetched && std::ptr::eq(tool, shown[0]) {
+                contract.abridge_input();
+                candidate.fetched = room.takes(&contract);
+            }
             if candidate.fetched {
                 reply.contracts.push(contract);
                 fetched.push(tool);

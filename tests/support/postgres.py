@@ -1,0 +1,75 @@
+"""A real PostgreSQL, with a role and a schema for each customer."""
+
+import os
+import secrets
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from support.network import HOST, free_port
+from support.processes import Process, Result, run
+from support.tools import require
+
+
+class Postgres:
+    def __init__(self, folder: Path) -> None:
+        self.port = free_port()
+        self._data = folder / "data"
+        self._user: list[str] = []
+        if os.geteuid() == 0:  # which PostgreSQL refuses to be
+            shutil.chown(folder, "nobody")
+            self._user = [require("setpriv"), "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+        password = folder / "password"
+        password.write_text(secrets.token_hex(12))
+        self._admin_url = self._url("vendor", password.read_text())
+        options = ["--no-sync", "--username=vendor", f"--pwfile={password}", "--auth=scram-sha-256"]
+        run(*self._user, require("initdb"), *options, self._data, cwd=folder)
+        self.start()
+
+    def start(self) -> None:
+        settings = ["fsync=off", "unix_socket_directories=", f"listen_addresses={HOST}", f"port={self.port}"]
+        options = [f"--{setting}" for setting in settings]
+        self._process = Process(*self._user, require("postgres"), "-D", self._data, *options, cwd=self._data.parent)
+        self._process.wait_until(lambda: self.sql("SELECT 1", check=False).code == 0, "PostgreSQL")
+
+    def stop(self) -> None:
+        """Drops every connection, and leaves no shared memory behind."""
+        self._process.popen.send_signal(signal.SIGINT)
+        self._process.popen.wait(60)
+        self._process.__exit__()
+
+    def sql(self, statements: str, url: str = "", check: bool = True) -> Result:
+        """As the administrator, or as the role in `url`."""
+        options = ["--no-psqlrc", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1"]
+        return run(require("psql"), *options, url or self._admin_url, stdin=statements, check=check)
+
+    def create_customer(self) -> tuple[str, str]:
+        """The name and the URL of a new role, made as docs/store.md says."""
+        name, password = f"customer_{secrets.token_hex(4)}", secrets.token_hex(12)
+        self.sql(f"CREATE ROLE {name} LOGIN PASSWORD '{password}'; CREATE SCHEMA {name} AUTHORIZATION {name};")
+        return name, self._url(name, password)
+
+    def _url(self, role: str, password: str) -> str:
+        return f"postgres://{role}:{password}@{HOST}:{self.port}/postgres"
+
+
+@contextmanager
+def running_postgres() -> Iterator[Postgres]:
+    # Not under pytest's own folder, which only its owner may enter.
+    with tempfile.TemporaryDirectory(prefix="countersign-postgres-") as folder:
+        server = Postgres(Path(folder))
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    with running_postgres() as server:
+        yield server
