@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::Digest;
 
 /// Bounds what altered bytes can make a reader allocate before their hash is checked.
-const MAX_UNPACKED_BYTES: u64 = 512 << 20;
+pub(crate) const MAX_UNPACKED_BYTES: u64 = 512 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 
+use memmap2::MmapMut;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 use crate::archive::{self, Archived, Format};
 use crate::{Digest, RiskCounts, Snapshot};
@@ -29,28 +29,25 @@ pub struct FrozenPackage<Tool = Snapshot> {
 impl Archived for FrozenPackage {}
 
 impl<Tool: DeserializeOwned> FrozenPackage<Tool> {
-    /// Reads an archive without ever holding its whole text, so that a `Tool` which keeps only
-    /// part of a [`Snapshot`] costs only that part.
-    pub fn stream(bytes: &[u8], digest: &Digest) -> Result<Self, archive::Error> {
-        let json = || zstd::Decoder::with_buffer(bytes).map(BufReader::new);
-        let found = json().and_then(digest_of).map_err(archive::Error::Decompress)?;
+    /// Like [`Archived::unpack`], for a `Tool` that keeps only part of a [`Snapshot`].
+    ///
+    /// The text goes in a mapping of its own, because an allocator would keep its pages resident.
+    pub fn unpack_lean(bytes: &[u8], digest: &Digest) -> Result<Self, archive::Error> {
+        let json = decompress(bytes).map_err(archive::Error::Decompress)?;
+        let found = Digest::of_bytes(&json);
         if found != *digest {
             return Err(archive::Error::Verify { expected: digest.clone(), found });
         }
-        serde_json::from_reader(json().map_err(archive::Error::Decompress)?)
-            .map_err(archive::Error::Parse)
+        serde_json::from_slice(&json).map_err(archive::Error::Parse)
     }
 }
 
-fn digest_of(mut reader: impl BufRead) -> io::Result<Digest> {
-    let mut hasher = Sha256::new();
-    while let chunk @ [_, ..] = reader.fill_buf()? {
-        hasher.update(chunk);
-        let length = chunk.len();
-        reader.consume(length);
-    }
-    let text = format!("sha256:{}", hex::encode(hasher.finalize()));
-    Digest::try_from(text).map_err(io::Error::other)
+fn decompress(bytes: &[u8]) -> io::Result<MmapMut> {
+    let size = zstd::zstd_safe::get_frame_content_size(bytes).ok().flatten();
+    let size = size.filter(|size| *size <= archive::MAX_UNPACKED_BYTES);
+    let mut json = MmapMut::map_anon(size.ok_or(io::ErrorKind::InvalidData)? as usize)?;
+    zstd::bulk::decompress_to_buffer(bytes, &mut json)?;
+    Ok(json)
 }
 
 /// Describes a group of capabilities that serve one outcome.
@@ -110,11 +107,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn streaming_checks_the_digest() {
+    fn unpacking_lean_checks_the_digest() {
         let package = FrozenPackage::new(Vec::new(), Vec::new(), Vec::new());
         let archive = package.pack();
-        assert_eq!(FrozenPackage::stream(&archive.bytes, &archive.digest).unwrap(), package);
-        let refused = <FrozenPackage>::stream(&archive.bytes, &Digest::of_bytes(b"other"));
+        assert_eq!(FrozenPackage::unpack_lean(&archive.bytes, &archive.digest).unwrap(), package);
+        let refused = <FrozenPackage>::unpack_lean(&archive.bytes, &Digest::of_bytes(b"other"));
         assert!(matches!(refused, Err(archive::Error::Verify { .. })));
     }
 }

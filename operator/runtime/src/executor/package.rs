@@ -75,7 +75,7 @@ impl Package {
             bytes.extend(std::fs::read(file).map_err(|error| Error::Read(file.clone(), error))?);
         }
         let FrozenPackage { tools, packs, skills, .. } =
-            FrozenPackage::stream(&bytes, &config.digest)?;
+            FrozenPackage::unpack_lean(&bytes, &config.digest)?;
         let mut pins = Pins::new(&config.values);
         let tools = tools.into_iter().enumerate().map(|(index, WithoutOutput(snapshot))| {
             let pinned = pins.members(&snapshot)?;
@@ -97,7 +97,7 @@ impl Package {
 
     pub(super) fn details(&self, tool: &Tool) -> &Details {
         let all = self.details.get_or_init(|| {
-            let package = FrozenPackage::stream(&self.archive.bytes, &self.archive.digest);
+            let package = FrozenPackage::unpack_lean(&self.archive.bytes, &self.archive.digest);
             package.expect("these bytes were read once already").tools
         });
         &all[tool.index]
