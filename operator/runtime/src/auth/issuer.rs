@@ -59,7 +59,8 @@ impl Published {
     /// The keys that may have signed a token with this header.
     pub(super) fn keys_for(&self, header: &Header) -> impl Iterator<Item = &DecodingKey> {
         let fitting = self.keys.iter().filter(|(id, key)| {
-            key.family() == header.alg.family() && (header.kid.is_none() || header.kid == *id)
+            key.family() == header.alg.family()
+                && id.as_ref().zip(header.kid.as_ref()).is_none_or(|(id, named)| id == named)
         });
         fitting.map(|(_, key)| key)
     }

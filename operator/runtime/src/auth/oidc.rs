@@ -30,8 +30,15 @@ pub struct Oidc {
     config: config::Oidc,
     client: Client,
     trusted: ArcSwapOption<Trusted>,
-    /// When the last fetch began. Whoever holds it is fetching.
-    fetching: tokio::sync::Mutex<Option<Instant>>,
+    /// Whoever holds it is fetching.
+    fetching: tokio::sync::Mutex<Option<Fetch>>,
+}
+
+#[derive(Clone, Copy)]
+struct Fetch {
+    began: Instant,
+    /// A caller who hangs up leaves theirs unfinished.
+    finished: bool,
 }
 
 /// One version of the issuer's keys, with the tokens verified under it and when each expires.
@@ -174,13 +181,13 @@ impl Oidc {
     /// Returns after a fetch that began after this call did. If that fails, the last keys stand.
     async fn refresh(&self) {
         let asked = Instant::now();
-        let mut began = self.fetching.lock().await;
-        match *began {
-            Some(last) if last >= asked => return,
-            Some(last) => tokio::time::sleep_until(last + MIN_TIME_BETWEEN_FETCHES).await,
+        let mut latest = self.fetching.lock().await;
+        match *latest {
+            Some(last) if last.finished && last.began >= asked => return,
+            Some(last) => tokio::time::sleep_until(last.began + MIN_TIME_BETWEEN_FETCHES).await,
             None => {}
         }
-        *began = Some(Instant::now());
+        let fetch = latest.insert(Fetch { began: Instant::now(), finished: false });
         match Published::fetch(&self.client, &self.config.issuer).await {
             Ok(published) => {
                 self.trusted
@@ -188,6 +195,7 @@ impl Oidc {
             }
             Err(error) => tracing::warn!(%error, "cannot read the issuer's keys"),
         }
+        fetch.finished = true;
     }
 
     async fn keep_fresh(self: Arc<Self>) {

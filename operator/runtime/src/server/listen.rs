@@ -11,7 +11,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 /// Longer than the idle timeouts of common proxies and clients, so that they hang up first.
@@ -43,7 +43,7 @@ where
             }
         };
         // It fails only on a socket that is already dead, which the first read will find.
-        let _ = stream.set_nodelay(true);
+        let _ = tune(&stream);
         let connection = http.serve_connection(TokioIo::new(stream), service_fn(handle.clone()));
         let connection = connections.watch(connection);
         tokio::spawn(async move {
@@ -53,4 +53,11 @@ where
             drop(place);
         });
     }
+}
+
+fn tune(stream: &TcpStream) -> std::io::Result<()> {
+    // A client that stops reading would otherwise hold its reply's share of the budget for ever.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(IDLE_TIMEOUT))?;
+    stream.set_nodelay(true)
 }
