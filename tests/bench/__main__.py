@@ -64,7 +64,7 @@ def calls(servers: Servers, options: argparse.Namespace) -> None:
         report(f"{size} reply, against nginx", cost[f"Countersign, {size}"] / cost[f"nginx, {size}"], of_nginx)
         if peers:
             best = min((f"{name}, {size}" for name in peers), key=lambda name: cost[name])
-            report(f"{size} reply, against {best}", cost[f"Countersign, {size}"] / cost[best], of_peer)
+            report(f"{size} reply, against the best peer", cost[f"Countersign, {size}"] / cost[best], of_peer)
     for name in variants:
         report(f"{name}, against the plain call", cost[name] / cost[PLAIN], 1.5)
     if CORPUS.is_dir():
@@ -72,18 +72,26 @@ def calls(servers: Servers, options: argparse.Namespace) -> None:
 
 
 def footprint(servers: Servers, _: argparse.Namespace) -> None:
-    print("Start to first tools/list, and memory after it")
-    report("resident with two tools", memory_mib(servers.countersign("two", DESCRIPTION).pid), 12, "MiB")
+    def describe(name: str, server: Started) -> None:
+        memory = f"{memory_mib(server.pid):.1f} MiB, {memory_mib(server.pid, 'RssAnon'):.1f} of it not from files"
+        print(f"  {name:<64}{server.seconds_to_first_list:>8.2f} s    {memory}")
+
+    print("Start to first tools/list, and resident memory after it")
+    small = servers.countersign("two", DESCRIPTION)
+    describe("Countersign with two tools", small)
+    report("resident with two tools", memory_mib(small.pid), 12, "MiB")
     if not CORPUS.is_dir():
         return
-    ours = servers.countersign("github", github())
-    report("resident with all of GitHub", memory_mib(ours.pid), 24, "MiB")
+    served = servers.countersign("github", github())
+    report("resident with all of GitHub", memory_mib(served.pid), 24, "MiB")
+    ours = {"countersign runtime, as in a pod": servers.as_in_a_pod(served), "countersign serve": served}
     peers = servers.peers(github(), calls=False)
-    for name, server in {"Countersign": ours, **peers}.items():
-        print(f"  {name:<64}{server.seconds_to_first_list:>8.2f} s    {memory_mib(server.pid):.0f} MiB")
+    for name, server in (ours | peers).items():
+        describe(f"{name}, all of GitHub", server)
     if peers:
         best = min(peer.seconds_to_first_list for peer in peers.values())
-        report("first list, against the best peer", ours.seconds_to_first_list / best, 0.2)
+        for name, server in ours.items():
+            report(f"{name}, against the best peer", server.seconds_to_first_list / best, 0.2)
 
 
 def fastest(work: Callable[[], object]) -> float:

@@ -82,6 +82,12 @@ class Servers(ExitStack):
         listen = ["--listen", f"127.0.0.1:{port}", "--metrics-listen", f"127.0.0.1:{free_port()}"]
         return self._mcp(port, binary(), "serve", "--dir", product.dir, key, *listen)
 
+    def as_in_a_pod(self, served: Started) -> Started:
+        """`serve` reads a product's manifests and then becomes `countersign runtime`. A pod starts there."""
+        words, port = Path(f"/proc/{served.pid}/cmdline").read_text().split("\0"), free_port()
+        config = words[words.index("--config") + 1]
+        return self._mcp(port, binary(), "runtime", "--local", "--listen", f"127.0.0.1:{port}", "--config", config)
+
     def peers(self, description: Json, calls: bool) -> dict[str, Started]:
         """Those that are installed. With `calls`, only those whose answer comes in the response, as wrk needs."""
         file = self.folder / f"description-{len(description['paths'])}.json"
