@@ -66,7 +66,7 @@ impl Grants for Installation {
     fn grants(&self, _: &Named<Installation>) -> BTreeSet<Grant> {
         // Whoever picks the issuer can make tokens, and so call the backend with its credential.
         let oidc = self.spec.settings.auth.as_ref().and_then(|auth| auth.oidc.as_ref());
-        let issuer = oidc.map(|oidc| &oidc.issuer);
+        let issuer = oidc.map(|oidc| (&oidc.issuer, &oidc.ca));
         let credentials = self.spec.backends.iter().filter_map(|(source, backend)| {
             let right = Right::ReadSecret(backend.secret_ref.as_ref()?.name.clone());
             Some((right, json!([source, backend.url, issuer]).to_string()))
