@@ -28,7 +28,7 @@ endpoint() { kubectl get installation "$1" -n tracker -o 'jsonpath={.status.endp
 
 mcp() {
   MCP_TOKEN=$(kubectl get secret "$1-api-key" -n tracker -o 'jsonpath={.data.token}' | base64 -d) \
-    inside "$work/mcp" "$(endpoint "$1")" "${@:2}" |
+    inside "$work/mcp.bin" "$(endpoint "$1")" "${@:2}" |
     jq -c '.result.content[0].text | fromjson | objects | {number, title, by: .user.login}'
 }
 

@@ -13,7 +13,7 @@ install_customer() {
 
 endpoint() { grep -m 1 -Eo 'http://127\.0\.0\.1:[0-9]+/mcp' "$1.log"; }
 
-mcp() { "$work/mcp" "$(endpoint "$1")" "${@:2}"; }
+mcp() { "$work/mcp.bin" "$(endpoint "$1")" "${@:2}"; }
 
 backend_issues() { grep "^$1/" tracker.log; }
 
@@ -21,7 +21,7 @@ target=(--dir tracker)
 
 step "Start an issue tracker, the vendor's product"
 compile tracker
-"$work/tracker" >tracker.log &
+"$work/tracker.bin" >tracker.log &
 wait_for grep http:// tracker.log
 backend=$(head -n 1 tracker.log)
 backend_flags=(--backend "$backend")

@@ -145,28 +145,45 @@ def test_a_signature_for_something_else_approves_nothing(guarded, alice_signer, 
     assert_ships_only_once_approved(guarded)
 
 
+def revoke(vendor):
+    """The contract changes and comes back, so the old fingerprint is the current one again."""
+    vendor.describe(shop_with_quantity_required())
+    vendor.await_reason("Capability", "create-order", "Revoked")
+    vendor.describe(shop())
+
+
 @pytest.mark.parametrize("ending", ["Revoked", "Withdrawn"])
-@pytest.mark.parametrize("proof", ["signature", "stamp"])
-def test_an_ended_approval_applied_again_stays_ended(guarded, alice_signer, proof, ending):
+def test_a_revoked_or_withdrawn_signature_applied_again_stays_ended(guarded, alice_signer, ending):
     gitops = guarded.grant("gitops", "approver")
-    item = new_approval(guarded)
-    if proof == "signature":
-        item = alice_signer.sign(item)
-        gitops.create(item)
-        again = [item, merged(item, {"metadata": {"name": "under-another-name"}})]
-    else:
-        again = [with_stamp(item, guarded.grant("alice", "approver").create(item)["metadata"]["annotations"][STAMP])]
+    signed = alice_signer.sign(new_approval(guarded))
+    gitops.create(signed)
     assert guarded.await_condition("Capability", "create-order")["status"]["approvedBy"] == "alice"
+    again = [merged(signed, {"metadata": {"name": "under-another-name"}})]
 
     if ending == "Revoked":
-        guarded.describe(shop_with_quantity_required())
-        guarded.await_reason("Capability", "create-order", "Revoked")
-        guarded.describe(shop())
-    gitops.delete("Approval", name_of(item))
-    for repeated in again:
-        gitops.create(repeated)
-        guarded.await_reason("Approval", name_of(repeated), ending)
+        revoke(guarded)
+    else:
+        gitops.delete("Approval", name_of(signed))
+        again.append(signed)
 
+    for item in again:
+        gitops.create(item)
+        guarded.await_reason("Approval", name_of(item), ending)
+    assert_ships_only_once_approved(guarded)
+
+
+@pytest.mark.parametrize("revoked", [True, False])
+def test_a_deleted_approval_recreated_with_its_own_stamp_stays_ended(guarded, revoked):
+    item = new_approval(guarded)
+    stamp = guarded.grant("alice", "approver").create(item)["metadata"]["annotations"][STAMP]
+    guarded.await_condition("Capability", "create-order")
+    if revoked:
+        revoke(guarded)
+
+    guarded.delete("Approval", name_of(item))
+    guarded.create(with_stamp(item, stamp))
+
+    guarded.await_reason("Approval", name_of(item), "Withdrawn")
     assert_ships_only_once_approved(guarded)
 
 
@@ -217,7 +234,7 @@ def test_an_edited_package_is_not_served(vendor, new_namespace, backend):
 
 def test_an_edited_catalog_is_not_believed(vendor, new_namespace, backend):
     def catalog(product):
-        return product.get("Source", "shop")["status"]["catalog"]
+        return product.get("Source", "shop")["status"]["fingerprint"]
 
     as_a_read = {"post": None, "get": {"operationId": "listOrders", "summary": "Edited"}}
     elsewhere = Vendor(new_namespace().name).open(backend.url, merged(shop(), {"paths": {"/orders": as_a_read}}))

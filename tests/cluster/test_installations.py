@@ -140,7 +140,7 @@ def test_with_the_backend_down_or_endless_the_pod_stays_ready_inside_its_memory_
     with ThreadPoolExecutor(len(clients)) as callers:
         results = list(callers.map(lambda client: client.call("list_orders"), clients))
     assert all(result.is_error for result in results)
-    assert "16 MiB" in acme.call("list_orders").text
+    assert "too large" in acme.call("list_orders").text
 
     backend.stop()
     refused = acme.call("list_orders")

@@ -56,7 +56,7 @@ def test_an_unreachable_url_is_named_and_retried(serving):
 
         message = serving.await_reason("Source", "shop", "DiscoveryFailed")
 
-        assert host.url in message and "connect" in message
+        assert host.url in message and "refused" in message and "check the URL" in message
         assert_still_approved(serving)
         host.start()
         serving.await_condition("Source", "shop")

@@ -142,7 +142,7 @@ def new_namespace(cluster: Cluster, request: pytest.FixtureRequest) -> Iterator[
         if request.session.testsfailed > failed_before:
             for namespace in created[-2:]:
                 print(namespace.kubectl("get", "countersign,pods", "-o", "wide", check=False).stdout[:8000])
-                print(*[line[:500] for line in cluster.operator_log() if namespace.name in line][-20:], sep="\n")
+                print(*[line[:500] for line in cluster.operator_log() if namespace.name in line][-10:], sep="\n")
 
 
 @pytest.fixture
