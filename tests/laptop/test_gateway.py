@@ -306,7 +306,9 @@ def test_no_surface_lists_or_calls_a_capability_around_its_policy(world):
 
 def test_evidence_ties_a_result_to_its_search_and_keeps_params_as_a_hash(world, rest):
     found = rest.call("tools_search", query="place an order")
-    request = call("create_order", {"quantity": 2, "item": "oolong"}, **LIVE, tool_turn_token=found["tool_turn_token"])
+    token = rest.call("tools_search", query="label", pack_id="shipping", tool_turn_token=found["tool_turn_token"])["tool_turn_token"]
+    token = rest.call("tools_get", id="create_order", tool_turn_token=token)["tool_turn_token"]
+    request = call("create_order", {"quantity": 2, "item": "oolong"}, **LIVE, tool_turn_token=token)
     receipt = rest.call("tools_run", **request)["receipt"]["id"]
 
     record = rest.http.get(f"/receipts/{receipt}").json()

@@ -20,7 +20,9 @@ pub struct InvalidDigest(String);
 
 impl Digest {
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        Self(format!("{PREFIX}{}", hex::encode(Sha256::digest(bytes))))
+        let mut digits = [0; 64];
+        hex::encode_to_slice(Sha256::digest(bytes), &mut digits).expect("two digits a byte");
+        Self([PREFIX, str::from_utf8(&digits).expect("hex is text")].concat())
     }
 
     /// Hashes a value's compact JSON. Fields keep their declared order and maps are sorted, so

@@ -6,7 +6,7 @@ use countersign_upstream::Reply;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 /// Media types that are files even when their bytes happen to be valid text.
 const FILE_TYPES: [&str; 7] = [
@@ -75,15 +75,26 @@ impl JsonText {
         self.0.into_bytes()
     }
 
-    fn raw(&self) -> &RawValue {
-        serde_json::from_str(self.as_str()).expect("checked when it was made")
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::to_string(value).expect("a result's maps have string keys").into())
+    }
+
+    /// The members of `others`, and one more whose value is not parsed again.
+    pub fn object(others: &impl Serialize, name: &'static str, value: &Self) -> Self {
+        let mut json = Vec::with_capacity(value.0.0.len() + 256);
+        serde_json::to_writer(&mut json, others).expect("a result's maps have string keys");
+        assert_eq!(json.pop(), Some(b'}'), "only an object takes another member");
+        let comma: &[u8] = if json.len() > 1 { b"," } else { b"" };
+        for part in [comma, b"\"", name.as_bytes(), b"\":", &value.0.0, b"}"] {
+            json.extend_from_slice(part);
+        }
+        Self(Utf8(json.into()))
     }
 }
 
 impl Outcome {
     pub fn json(value: &impl Serialize) -> Self {
-        let json = serde_json::to_string(value).expect("a result's maps have string keys");
-        Self::Json(JsonText(json.into()))
+        Self::Json(JsonText::of(value))
     }
 
     pub(crate) fn of_http(reply: Reply) -> Self {
@@ -112,23 +123,16 @@ impl Outcome {
     }
 
     /// The outcome as one JSON value.
-    pub fn to_json(&self) -> Box<RawValue> {
-        #[derive(Serialize)]
-        struct Content<'a> {
-            content: &'a RawValue,
-        }
-        let json = match self {
-            Self::Empty { .. } => to_raw_value(&()),
-            Self::Json(json) | Self::Mcp { structured: Some(json), .. } => {
-                Ok(json.raw().to_owned())
-            }
-            Self::Text(text) => to_raw_value(text.as_str()),
-            Self::Binary { media_type, bytes } => to_raw_value(
+    pub fn into_json(self) -> JsonText {
+        match self {
+            Self::Empty { .. } => JsonText::of(&()),
+            Self::Json(json) | Self::Mcp { structured: Some(json), .. } => json,
+            Self::Text(text) => JsonText::of(&text.as_str()),
+            Self::Binary { media_type, bytes } => JsonText::of(
                 &json!({"media_type": media_type, "base64": BASE64_STANDARD.encode(bytes)}),
             ),
-            Self::Mcp { content, .. } => to_raw_value(&Content { content: content.raw() }),
-        };
-        json.expect("an outcome serialises")
+            Self::Mcp { content, .. } => JsonText::object(&json!({}), "content", &content),
+        }
     }
 }
 
@@ -137,7 +141,7 @@ mod tests {
     use super::*;
 
     fn shown(media_type: &str, body: &'static [u8]) -> String {
-        Outcome::of_bytes(media_type, Bytes::from_static(body), 200).to_json().to_string()
+        Outcome::of_bytes(media_type, Bytes::from_static(body), 200).into_json().as_str().to_owned()
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::evidence::Trail;
 use super::policy::Mode;
 use super::web_url;
 use crate::executor::Failure;
-use crate::outcome::Outcome;
+use crate::outcome::{JsonText, Outcome};
 use crate::refusal::{Code, Refusal};
 use crate::store::{Event, Id, RunState};
 
@@ -23,8 +23,9 @@ pub(super) struct Answer {
     pub(super) status: RunState,
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<Id>,
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_null")]
-    pub(super) result: Option<Box<RawValue>>,
+    /// Written by [`Answer::to_json`].
+    #[serde(default, skip_serializing, deserialize_with = "even_null")]
+    pub(super) result: Option<JsonText>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) error: Option<Refusal>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,8 +41,8 @@ struct Receipt {
     credits: u32,
 }
 
-fn even_null<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<Box<RawValue>>, D::Error> {
-    Deserialize::deserialize(json).map(Some)
+fn even_null<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<JsonText>, D::Error> {
+    <&RawValue>::deserialize(json).map(|json| Some(JsonText::of(&json)))
 }
 
 impl Answer {
@@ -60,9 +61,16 @@ impl Answer {
         }
     }
 
+    pub(super) fn to_json(&self) -> JsonText {
+        match &self.result {
+            Some(result) => JsonText::object(self, "result", result),
+            None => JsonText::of(self),
+        }
+    }
+
     /// To the caller who waited for it, a run that did not succeed is a refusal.
     pub(super) fn into_outcome(mut self) -> Result<Outcome, Refusal> {
-        let Some(mut refusal) = self.error.take() else { return Ok(Outcome::json(&self)) };
+        let Some(mut refusal) = self.error.take() else { return Ok(Outcome::Json(self.to_json())) };
         refusal.details["outcome"] = json!(self.status);
         refusal.details["receipt"] = json!(self.receipt);
         if let Some(run_id) = self.run_id {
@@ -142,8 +150,8 @@ impl Conclusion {
         let mut answer = Answer::of(trail);
         match self.result {
             Some(Ok(outcome)) => {
-                let result = answer.result.insert(outcome.to_json());
-                answer.web_url = web_url.and_then(|url| web_url::with_result(url, result.get()));
+                let result = answer.result.insert(outcome.into_json());
+                answer.web_url = web_url.and_then(|url| web_url::with_result(url, result.as_str()));
             }
             Some(Err(refusal)) => answer.error = Some(refusal),
             None => {}

@@ -78,7 +78,7 @@ impl Gateway {
     ) -> Result<Option<Result<Outcome, Refusal>>, Refusal> {
         let (job, answer) = self.look_after(run, Some(caller)).await?;
         Ok(match answer.status {
-            _ if job.deadline.is_some() => Some(Ok(Outcome::json(&answer))),
+            _ if job.deadline.is_some() => Some(Ok(Outcome::Json(answer.to_json()))),
             RunState::Running => None,
             _ => Some(answer.into_outcome()),
         })

@@ -20,6 +20,7 @@ use crate::store::{self, Evidence, Id, RunState, Selection};
 
 /// Without it, a caller reads only the records of their own runs.
 const READ_ALL_SCOPE: &str = "evidence:read";
+const USUAL_RECORD_BYTES: usize = 768;
 /// How long another replica may take to write a record that it has given a receipt for.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 const SETTLING_POLL: Duration = Duration::from_millis(100);
@@ -80,7 +81,7 @@ impl Trail {
         let result = answer.and_then(|answer| answer.result.as_ref());
         let record = Record {
             trail: self,
-            result_hash: result.map(|result| Digest::of_bytes(result.get().as_bytes())),
+            result_hash: result.map(|result| Digest::of_bytes(result.as_str().as_bytes())),
             error: answer.and_then(|answer| Some(answer.error.as_ref()?.code)),
         };
         Evidence {
@@ -92,7 +93,9 @@ impl Trail {
 }
 
 pub(super) fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("the gateway's maps have string keys")
+    let mut json = Vec::with_capacity(USUAL_RECORD_BYTES);
+    serde_json::to_writer(&mut json, value).expect("the gateway's maps have string keys");
+    String::from_utf8(json).expect("JSON is text")
 }
 
 impl Gateway {
@@ -102,14 +105,15 @@ impl Gateway {
         tool: &Tool,
         turn: &Turn,
         query: &str,
-        params: &RawValue,
+        params: &str,
     ) -> Trail {
         let config = self.executor.config();
         let keeps_params = config.serving.store.as_ref().is_some_and(|store| store.keep_params);
+        let time = jiff::Timestamp::now();
         Trail {
             format: Format,
-            receipt_id: Id::new(Id::RECEIPT),
-            time: jiff::Timestamp::now(),
+            receipt_id: Id::next(Id::RECEIPT, time),
+            time,
             workspace: config.installation.clone(),
             package_version: config.version.clone(),
             caller: caller.id().to_owned(),
@@ -117,8 +121,8 @@ impl Gateway {
             descriptor: self.executor.fingerprint(tool).clone(),
             turn_id: turn.id(),
             search: Search::of(turn, query),
-            params_hash: Digest::of_bytes(params.get().as_bytes()),
-            params: keeps_params.then(|| params.to_owned()),
+            params_hash: Digest::of_bytes(params.as_bytes()),
+            params: keeps_params.then(|| RawValue::from_string(params.into()).ok()).flatten(),
             run_id: None,
             approval: None,
             credits: tool.cost.map_or(0, |cost| cost.credits),

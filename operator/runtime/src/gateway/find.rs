@@ -154,6 +154,7 @@ impl Gateway {
         }
         let tool = self.executor.find(&request.id)?;
         record.note("contract", &tool.name);
+        let query = turn.delivery_of(self.contract(tool)).map_or(query, |it| it.query.clone());
         let tool_turn_token = self.extend(caller, turn, &query, &[tool]);
         Ok(Outcome::json(&Reply { tool_turn_token, contract: self.describe(tool).await }))
     }

@@ -6,25 +6,40 @@ use serde_json::value::RawValue;
 
 /// Compact, with sorted keys and plain escapes. Numbers keep their digits: a tree of floats would
 /// take two different amounts for one.
-pub(super) fn canonical(params: &RawValue) -> serde_json::Result<Box<RawValue>> {
-    let text = params.get();
-    match text.as_bytes().first() {
+pub(super) fn canonical(params: &RawValue) -> serde_json::Result<String> {
+    let mut spelled = Vec::with_capacity(params.get().len());
+    write(params.get(), &mut spelled)?;
+    Ok(String::from_utf8(spelled).expect("JSON is text"))
+}
+
+fn write(json: &str, out: &mut Vec<u8>) -> serde_json::Result<()> {
+    match json.as_bytes().first() {
         Some(b'{') => {
-            let members: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
-            let members = members.into_iter().map(|(key, value)| Ok((key, canonical(value)?)));
-            serde_json::value::to_raw_value(
-                &members.collect::<serde_json::Result<BTreeMap<_, _>>>()?,
-            )
+            out.push(b'{');
+            for (key, value) in serde_json::from_str::<BTreeMap<String, &RawValue>>(json)? {
+                serde_json::to_writer(&mut *out, &key)?;
+                out.push(b':');
+                write(value.get(), out)?;
+                out.push(b',');
+            }
+            out.pop_if(|last| *last == b',');
+            out.push(b'}');
         }
         Some(b'[') => {
-            let items = serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter().map(canonical);
-            serde_json::value::to_raw_value(&items.collect::<serde_json::Result<Vec<_>>>()?)
+            out.push(b'[');
+            for item in serde_json::from_str::<Vec<&RawValue>>(json)? {
+                write(item.get(), out)?;
+                out.push(b',');
+            }
+            out.pop_if(|last| *last == b',');
+            out.push(b']');
         }
-        Some(b'"') if text.contains('\\') => {
-            serde_json::value::to_raw_value(&serde_json::from_str::<String>(text)?)
+        Some(b'"') if json.contains('\\') => {
+            serde_json::to_writer(out, &serde_json::from_str::<String>(json)?)?;
         }
-        _ => Ok(params.to_owned()),
+        _ => out.extend_from_slice(json.as_bytes()),
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -32,13 +47,18 @@ mod tests {
     use super::*;
 
     fn spelled(json: &str) -> String {
-        canonical(serde_json::from_str(json).unwrap()).unwrap().get().to_owned()
+        canonical(serde_json::from_str(json).unwrap()).unwrap()
     }
 
     #[test]
     fn order_space_and_escapes_do_not_matter() {
         let json = "{ \"b\": [ {\"y\": 1,\n \"x\": \"\\u0041\"} ], \"\\u0061\": null }";
         assert_eq!(spelled(json), r#"{"a":null,"b":[{"x":"A","y":1}]}"#);
+    }
+
+    #[test]
+    fn empty_lists_and_commas_in_text_are_kept() {
+        assert_eq!(spelled(r#"[ [ ], { }, "," ]"#), r#"[[],{},","]"#);
     }
 
     #[test]

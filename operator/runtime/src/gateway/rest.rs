@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 
 use super::{Gateway, approval};
 use crate::auth::Caller;
-use crate::outcome::Outcome;
 use crate::refusal::{Code, Refusal};
 use crate::server::BaseUrl;
 use crate::store::Id;
@@ -88,10 +87,7 @@ impl ToolCall {
         };
         let outcome = outcome.inspect_err(|refusal| self.record.refused(refusal))?;
         self.record.succeeded();
-        Ok(match outcome {
-            Outcome::Json(json) => private(JSON, json.into_bytes()),
-            other => private(JSON, other.to_json().to_string()),
-        })
+        Ok(private(JSON, outcome.into_json().into_bytes()))
     }
 }
 

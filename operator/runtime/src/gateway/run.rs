@@ -45,7 +45,7 @@ pub(super) struct Intent {
     pub(super) tool: Arc<Tool>,
     pub(super) arguments: Arguments,
     /// The caller's own, in their canonical spelling.
-    pub(super) params: Box<RawValue>,
+    pub(super) params: String,
     pub(super) trail: Trail,
 }
 

@@ -31,7 +31,7 @@ impl Gateway {
         let id = run.id.clone();
         let (_, mut answer) = self.look_after(run, Some(caller)).await?;
         answer.events = Some(self.store.events(&id).await?);
-        Ok(Outcome::json(&answer))
+        Ok(Outcome::Json(answer.to_json()))
     }
 
     pub(super) async fn cancel_run(

@@ -50,9 +50,3 @@ pub(super) fn same(one: &[u8], other: &[u8]) -> bool {
 pub(super) fn prefix<const LENGTH: usize>(hash: &[u8]) -> [u8; LENGTH] {
     *hash.first_chunk().expect("a hash is longer than what is kept of it")
 }
-
-pub(super) fn random<const LENGTH: usize>() -> [u8; LENGTH] {
-    let mut bytes = [0; LENGTH];
-    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
-    bytes
-}

@@ -11,7 +11,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use countersign_contract::Digest;
 use sha2::{Digest as _, Sha256};
 
-use super::signer::{Signer, prefix, random};
+use super::signer::{Signer, prefix};
+use crate::random;
 
 /// Names the format's version too.
 const PREFIX: &str = "turn1_";
@@ -68,7 +69,7 @@ impl Turn {
     }
 
     pub(super) fn id(&self) -> String {
-        hex::encode(self.id)
+        format!("{:016x}", u64::from_be_bytes(self.id))
     }
 
     pub(super) fn contracts(&self) -> impl Iterator<Item = Contract> {

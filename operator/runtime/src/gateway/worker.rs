@@ -12,7 +12,7 @@ use url::Url;
 
 use super::Gateway;
 use super::answer::{Answer, Conclusion, Reach};
-use super::evidence::{Trail, to_json};
+use super::evidence::Trail;
 use super::run::Intent;
 use crate::auth::Caller;
 use crate::executor::{Failure, Tool};
@@ -68,7 +68,7 @@ impl Job {
         let answer = conclusion.answer(&mut self.trail, self.web_url.as_deref());
         let ending = Ending {
             state: answer.status,
-            answer: to_json(&answer),
+            answer: answer.to_json().as_str().to_owned(),
             refund: reach < Reach::MayHaveRun,
             free_key: reach == Reach::NotSent,
             evidence: self.trail.evidence(Some(&answer)),

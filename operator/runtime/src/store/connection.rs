@@ -50,7 +50,10 @@ impl Connection {
     }
 
     pub(super) fn may_hold_rows(&self) -> bool {
-        !matches!(&self.engine, Engine::Sqlite(file) if !file.exists())
+        match &self.engine {
+            Engine::Sqlite(file) => file.metadata().is_ok_and(|file| file.len() > 0),
+            Engine::Postgres { .. } => true,
+        }
     }
 
     pub(super) async fn pool(&self) -> Result<AnyPool, Error> {

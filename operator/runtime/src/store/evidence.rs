@@ -4,7 +4,7 @@ use sqlx::{AssertSqlSafe, Row as _};
 
 use super::{Error, Id, Row, Store, Transaction, ago};
 
-const ROWS_PER_INSERT: usize = 64;
+const ROWS_PER_INSERT: usize = 32;
 const PAGE_ROWS: i64 = 200;
 const ROWS_PER_DELETE: i64 = 10_000;
 

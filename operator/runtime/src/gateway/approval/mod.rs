@@ -19,7 +19,6 @@ use http::HeaderMap;
 use http::header::SET_COOKIE;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use self::cookie::{Jar, Visit};
 use self::page::Problem;
@@ -29,8 +28,9 @@ use super::evidence::to_json;
 use super::policy::root_tier;
 use super::run::Intent;
 use super::runs::stored;
-use super::signer::{random, same};
+use super::signer::same;
 use crate::auth::Claims;
+use crate::random;
 use crate::refusal::{Code, Refusal};
 use crate::search::{prose, split_summary};
 use crate::server::BaseUrl;
@@ -49,7 +49,7 @@ struct Question {
     tier: String,
     credits: u32,
     requested_by: String,
-    params: Box<RawValue>,
+    params: String,
 }
 
 impl Gateway {

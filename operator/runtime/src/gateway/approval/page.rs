@@ -87,7 +87,7 @@ pub(super) fn question(
     csrf: &str,
 ) -> Response {
     let params: BTreeMap<String, &RawValue> =
-        serde_json::from_str(question.params.get()).unwrap_or_default();
+        serde_json::from_str(&question.params).unwrap_or_default();
     let body = html! {
         p { "An agent wants to run a root action. Your approval is for one run, with exactly these params." }
         dl {

@@ -9,7 +9,8 @@ use url::Url;
 
 use crate::auth::{Claims, Oidc, members};
 use crate::gateway::Gateway;
-use crate::gateway::signer::{random, same};
+use crate::gateway::signer::same;
+use crate::random;
 use crate::refusal::{Code, Refusal};
 use crate::store::Id;
 
