@@ -12,7 +12,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use crate::output::{Output, Table, count, note, print_bytes, print_json_line};
+use crate::output::{Table, count, note, print_bytes, print_json_line, print_yaml};
 use crate::workspace::{Cluster, Connection, Place, Workspace};
 
 const COLUMNS: [&str; 10] = [
@@ -83,9 +83,7 @@ impl Audit {
             Format::Json => {
                 entries.iter().try_for_each(|entry| print_json_line(&readable(entry)))?
             }
-            Format::Yaml => {
-                Output::YAML.print(&Vec::from_iter(entries.into_iter().map(readable)), || {})?
-            }
+            Format::Yaml => print_yaml(&Vec::from_iter(entries.into_iter().map(readable)))?,
             Format::Csv => print_bytes(&csv(&entries)?),
         }
         Ok(())

@@ -1,8 +1,9 @@
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use countersign_api::names::capability_name;
 use countersign_api::resources::{ConfigMapRef, Product, Source, SourceSpec};
+use countersign_contract::Words;
 use countersign_contract::config::{AuthKind, BackendAuth, BackendSpec, SecretRef};
 use countersign_discovery as discovery;
 use countersign_upstream::Backend;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::description::{self, Address, Packed};
 use crate::output::{note, say};
-use crate::workspace::{Connection, Edit, Key, Object, Place, Workspace};
+use crate::workspace::{Cluster, Connection, Edit, Key, Object, Place, Workspace};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Init {
@@ -82,15 +83,12 @@ impl Init {
         let name = self.name.clone().map_or_else(|| default_name(&workspace), Ok)?;
         let source = Source::new(&name, self.spec(&name, packed.as_ref())?);
         let mut edits = Vec::new();
-        if workspace.list::<Product>().await?.is_empty() {
+        let product = workspace.list::<Product>().await?.into_values().next();
+        if product.is_none() {
             edits.push(Edit::create(&Product::new(&name, Default::default())));
         }
-        if let Some(Packed { files, .. }) = packed {
-            let config_map = ConfigMap {
-                metadata: ObjectMeta { name: Some(config_map_name(&name)), ..Default::default() },
-                binary_data: Some(files.into_iter().map(|(k, v)| (k, ByteString(v))).collect()),
-                ..ConfigMap::default()
-            };
+        if let Some(Packed { files, .. }) = &packed {
+            let config_map = config_map(&name, files);
             edits.extend(self.put(&workspace, &config_map, &["/data", "/binaryData"]).await?);
         }
         let described = ["/spec/openapi", "/spec/mcp", "/spec/graphql"];
@@ -99,8 +97,13 @@ impl Init {
             say!("Source {name} is unchanged");
             return Ok(());
         }
-        // A new description alone also has its Source judged.
+        // Where only the ConfigMap is new, its Source must still be judged.
         if edits.iter().all(|edit| edit.key != Key::of::<Source>(&name)) {
+            if let (Workspace::Cluster(cluster), Some(packed)) = (&workspace, &packed) {
+                let words = product.map(|product| product.words()).unwrap_or_default();
+                replace_description(cluster, &name, packed, words, &std::mem::take(&mut edits))
+                    .await?;
+            }
             edits.push(Edit::patch::<Source>(&name, json!({})));
         }
         let conditions = workspace.apply(edits).await?;
@@ -192,6 +195,31 @@ impl Init {
     }
 }
 
+fn config_map(source: &str, files: &BTreeMap<String, Vec<u8>>) -> ConfigMap {
+    let files = files.iter().map(|(key, bytes)| (key.clone(), ByteString(bytes.clone())));
+    ConfigMap {
+        metadata: ObjectMeta { name: Some(config_map_name(source)), ..ObjectMeta::default() },
+        binary_data: Some(files.collect()),
+        ..ConfigMap::default()
+    }
+}
+
+/// Waits until the operator has read it, so that the next command sees what drifted.
+async fn replace_description(
+    cluster: &Cluster,
+    source: &str,
+    packed: &Packed,
+    words: Words,
+    edits: &[Edit],
+) -> Result<()> {
+    let prefix = cluster.get::<Source>(source).await?.and_then(|source| source.spec.prefix);
+    let catalog =
+        discovery::from_files(&packed.root, &packed.files, &discovery::Options { prefix, words })?;
+    cluster.write(edits).await?;
+    cluster.await_catalog(source, &catalog.fingerprint()).await;
+    Ok(())
+}
+
 /// The JSON merge patch that makes `old` into `new`, if they differ.
 fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
     let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else {
@@ -208,7 +236,7 @@ fn default_name(workspace: &Workspace) -> Result<String> {
         Workspace::Cluster(cluster) => cluster.namespace.clone(),
         Workspace::Directory(directory) => {
             let path = directory.path().canonicalize()?;
-            capability_name(&path.file_name().map_or(Path::new(""), Path::new).to_string_lossy())
+            capability_name(&path.file_name().unwrap_or_default().to_string_lossy())
         }
     };
     ensure!(!name.is_empty(), "give the product a name with --name");

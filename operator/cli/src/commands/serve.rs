@@ -14,7 +14,7 @@ use countersign_contract::config::SecretRef;
 
 use super::pair;
 use crate::output::note;
-use crate::workspace::{Directory, Fetch, View};
+use crate::workspace::{Directory, Fetch, Shipped, View};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Serve {
@@ -57,15 +57,17 @@ impl Serve {
 
     /// Returns the file of the runtime's configuration.
     async fn prepare(&self) -> Result<PathBuf> {
-        let mut directory = Directory::open(&self.dir)?;
+        let mut directory = Shipped::open(&self.dir)?;
         let state = directory.state()?;
         let customer = self.customer(&state)?;
         let mut plan = self.plan(state, &customer)?;
         if plan.obstacle.as_ref().is_some_and(|o| o.reason == Reason::PackageNotReady) {
             // Manifests that were written by hand may never have been through a command.
-            let view = directory.load(Fetch::IfMissing).await?;
+            drop(directory);
+            let view = Directory::open(&self.dir)?.load(Fetch::IfMissing).await?;
             let frozen = view.frozen(&plan.installation.spec.package);
             frozen.with_context(|| format!("{customer} cannot be served"))?;
+            directory = Shipped::open(&self.dir)?;
             plan = self.plan(directory.state()?, &customer)?;
         }
         let runtime = servable(&plan, &customer)?;
@@ -93,9 +95,7 @@ impl Serve {
         }
     }
 
-    /// A frozen Package needs no description and no Capability, so none is looked at.
     fn plan(&self, mut state: ProductState, customer: &str) -> Result<Plan> {
-        state.objects.capabilities.clear();
         let installation = state.objects.installations.get_mut(customer);
         let backends =
             &mut Arc::make_mut(installation.context("the customer is gone")?).spec.backends;
@@ -108,14 +108,18 @@ impl Serve {
             let name = credential_secret(source);
             backends.entry(source.clone()).or_default().secret_ref = Some(SecretRef { name });
         }
+        // Every Package is checked against its digest, but the others only say what a name means.
+        let objects = &mut state.objects;
+        let own = &objects.installations[customer];
+        if objects.blocks.is_empty()
+            && own.settings(objects.product().map(Arc::as_ref)).deny.is_empty()
+        {
+            objects.packages.retain(|name, _| *name == own.spec.package);
+        }
         View::new(state, BTreeMap::new()).installation(customer).cloned()
     }
 
-    fn secrets(
-        &self,
-        directory: &Directory,
-        runtime: &Runtime,
-    ) -> Result<BTreeMap<String, PathBuf>> {
+    fn secrets(&self, directory: &Shipped, runtime: &Runtime) -> Result<BTreeMap<String, PathBuf>> {
         let config = &runtime.config;
         let local = directory.local(&config.installation);
         let credentials =

@@ -26,28 +26,33 @@ enum Format {
 }
 
 impl Output {
-    pub(crate) const JSON: Self = Self { format: Format::Json };
-    pub(crate) const YAML: Self = Self { format: Format::Yaml };
-
     /// Prints `result` for a program, or calls `for_people`.
     pub(crate) fn print(self, result: &impl Serialize, for_people: impl FnOnce()) -> Result<()> {
         match self.format {
             Format::Table => for_people(),
-            Format::Json => print_json(serde_json::to_string_pretty(result)?),
-            Format::Yaml if std::io::stdout().is_terminal() => print(&yaml(result)?),
-            Format::Yaml => print_bytes(yaml(result)?.as_bytes()),
+            Format::Json => print_json(result)?,
+            Format::Yaml => print_yaml(result)?,
         }
         Ok(())
     }
 }
 
-pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
-    print_json(serde_json::to_string(value)?);
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    print_bytes((escape_hidden(serde_json::to_string_pretty(value)?) + "\n").as_bytes());
     Ok(())
 }
 
-fn print_json(json: String) {
-    print_bytes((escape_hidden(json) + "\n").as_bytes());
+pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
+    print_bytes((escape_hidden(serde_json::to_string(value)?) + "\n").as_bytes());
+    Ok(())
+}
+
+pub(crate) fn print_yaml(value: &impl Serialize) -> Result<()> {
+    match std::io::stdout().is_terminal() {
+        true => print(&yaml(value)?),
+        false => print_bytes(yaml(value)?.as_bytes()),
+    }
+    Ok(())
 }
 
 /// The same JSON value, safe on a terminal.

@@ -15,7 +15,7 @@ use anyhow::{Result, bail};
 use countersign_contract::changes::Change;
 use countersign_contract::{RiskCounts, visible};
 pub(crate) use destination::Destination;
-pub(crate) use format::{Output, print_json_line, yaml};
+pub(crate) use format::{Output, print_json, print_json_line, print_yaml, yaml};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub(crate) use table::Table;
 

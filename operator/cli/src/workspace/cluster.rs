@@ -6,8 +6,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use countersign_api::resources::{Observed, Product, Source};
+use countersign_api::resources::{Observed, Product, Reason, Source};
 use countersign_api::{Named, cluster};
+use countersign_contract::Digest;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::{
@@ -117,21 +118,36 @@ impl Cluster {
 
     /// Gives the operator a moment with the objects that it has not reported on yet.
     async fn catch_up<K: Object>(&self) -> Result<()> {
-        let is_seen = |condition: &Condition| {
-            let reason = countersign_api::resources::Reason::Settling;
-            condition.is_settled() || condition.is(reason)
+        let is_seen = |object: &DynamicObject| {
+            let condition = reported(object);
+            condition.is_settled() || condition.is(Reason::Settling)
         };
         let mut unseen = BTreeSet::new();
         for (name, object) in self.list::<K>(None).await? {
-            if !is_seen(&reported(&serde_json::from_value(serde_json::to_value(object)?)?)) {
+            if !is_seen(&serde_json::from_value(serde_json::to_value(object)?)?) {
                 unseen.insert(name);
             }
         }
+        self.wait_briefly::<K>(unseen, is_seen).await;
+        Ok(())
+    }
+
+    /// A Source's generation does not move with its ConfigMap, so only its catalog can tell.
+    pub(crate) async fn await_catalog(&self, source: &str, fingerprint: &Digest) {
+        let has_it =
+            |source: &DynamicObject| source.data["status"]["fingerprint"] == fingerprint.as_str();
+        self.wait_briefly::<Source>([source.to_owned()].into(), has_it).await;
+    }
+
+    async fn wait_briefly<K: Object>(
+        &self,
+        names: BTreeSet<String>,
+        done: impl Fn(&DynamicObject) -> bool,
+    ) {
         if !self.patience.no_wait {
             let patience = self.patience.timeout.min(CATCH_UP);
-            self.watch(&ApiResource::erase::<K>(&()), unseen, is_seen, patience).await;
+            self.watch(&ApiResource::erase::<K>(&()), names, done, patience).await;
         }
-        Ok(())
     }
 
     pub(crate) async fn get<K: Object>(&self, name: &str) -> Result<Option<K>> {
@@ -171,7 +187,8 @@ impl Cluster {
             let names = of_kind.iter().map(|edit| edit.key.name.clone()).collect();
             let Patience { timeout, .. } = self.patience;
             let resource = &of_kind[0].resource;
-            conditions.extend(self.watch(resource, names, Condition::is_settled, timeout).await);
+            let is_settled = |object: &DynamicObject| reported(object).is_settled();
+            conditions.extend(self.watch(resource, names, is_settled, timeout).await);
         }
         require_effect(&conditions)?;
         Ok(conditions)
@@ -217,7 +234,7 @@ impl Cluster {
         &self,
         resource: &ApiResource,
         mut pending: BTreeSet<String>,
-        done: impl Fn(&Condition) -> bool,
+        done: impl Fn(&DynamicObject) -> bool,
         patience: Duration,
     ) -> Conditions {
         let key = |name: &str| Key { kind: resource.kind.clone(), name: name.to_owned() };
@@ -234,12 +251,11 @@ impl Cluster {
                     Some(_) => continue,
                     None => break,
                 };
-                let condition = reported(&object);
-                if done(&condition) {
+                if done(&object) {
                     pending.remove(&object.name_any());
                     bar.inc(1);
                 }
-                conditions.insert(key(&object.name_any()), condition);
+                conditions.insert(key(&object.name_any()), reported(&object));
             }
         };
         if tokio::time::timeout(patience, follow).await.is_err() {

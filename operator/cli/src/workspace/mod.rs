@@ -13,7 +13,7 @@ use anyhow::Result;
 pub(crate) use cluster::{Cluster, Connection, Patience};
 pub(crate) use condition::Condition;
 use countersign_api::Named;
-pub(crate) use directory::{Directory, Fetch};
+pub(crate) use directory::{Directory, Fetch, Shipped};
 pub(crate) use edit::{Edit, Key, Object};
 pub(crate) use view::View;
 

@@ -6,13 +6,14 @@ mod report;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use countersign_api::resources::Description;
 use countersign_api::{Currency, Discovered, Memo, ProductState, decide};
 use countersign_discovery::{self as discovery, Options};
 use kube::ResourceExt;
 use report::Report;
 
 use super::pair;
-use crate::output::{Output, print};
+use crate::output::{note, print, print_json, print_yaml};
 use crate::workspace::{Directory, Fetch, View};
 
 #[derive(clap::Args, Debug)]
@@ -50,6 +51,13 @@ impl Plan {
         {
             bail!("Source {name}: {}", failure.message);
         }
+        for (name, source) in state.objects.sources.iter().filter(|(name, _)| !is_replaced(name)) {
+            if !matches!(source.spec.description(), Description::ConfigMap(_)) {
+                note!(
+                    "Source {name} is taken as it was last fetched; --source {name}=FILE gives another description"
+                );
+            }
+        }
         if !self.source.is_empty() {
             self.replace_descriptions(&mut state)?;
         }
@@ -57,8 +65,8 @@ impl Plan {
         match self.output {
             Format::Text => print(&render::text(&report)),
             Format::Markdown => print(&render::markdown(&report)),
-            Format::Json => Output::JSON.print(&report, || {})?,
-            Format::Yaml => Output::YAML.print(&report, || {})?,
+            Format::Json => print_json(&report)?,
+            Format::Yaml => print_yaml(&report)?,
         }
         Ok(!report.revoked.is_empty())
     }

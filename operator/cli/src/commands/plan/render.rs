@@ -7,8 +7,8 @@ use crate::output::{count, one_line};
 
 /// A pull request's comment holds 65,536 characters. This leaves room for a job's own words.
 const COMMENT_BYTES: usize = 60_000;
-/// How much detail to try in turn, until a plan fits a comment.
-const DETAILS_SHOWN: [usize; 4] = [usize::MAX, 5, 1, 0];
+const MAX_DETAILS: usize = 10;
+const MAX_CAUSES: usize = 20;
 
 struct Section {
     title: String,
@@ -36,21 +36,42 @@ pub(super) fn text(report: &Report) -> String {
     format!("{page}{}\n", summary(report))
 }
 
+/// Every name first, and then as many details of each as still fit a comment.
 pub(super) fn markdown(report: &Report) -> String {
-    let (outline, mut page) = (outline(report), String::new());
-    for shown in DETAILS_SHOWN {
-        page =
-            format!("## Countersign plan for {}\n\n{}\n", code(&report.product), summary(report));
-        for Section { title, items } in &outline {
-            page += &format!("\n### {title}\n\n");
-            page.extend(items.iter().map(|item| list_item(item, shown)));
-        }
-        if page.len() <= COMMENT_BYTES {
-            return page;
+    let outline = outline(report);
+    let items: Vec<_> = outline.iter().flat_map(|section| &section.items).collect();
+    let mut rendered: Vec<_> = items.iter().map(|item| list_item(item, 0)).collect();
+    let mut spare = COMMENT_BYTES.saturating_sub(page(report, &outline, &rendered).len());
+    for shown in 1..=MAX_DETAILS {
+        for (item, text) in items.iter().zip(&mut rendered) {
+            let longer = list_item(item, shown);
+            if let Some(left) = (spare + text.len()).checked_sub(longer.len()) {
+                (*text, spare) = (longer, left);
+            }
         }
     }
-    page.truncate(page[..page.floor_char_boundary(COMMENT_BYTES)].rfind('\n').unwrap_or(0));
-    page + "\n\nThe rest does not fit a comment; `countersign plan` prints all of it.\n"
+    let mut page = page(report, &outline, &rendered);
+    let is_cut = page.len() > COMMENT_BYTES;
+    if is_cut {
+        page.truncate(page[..page.floor_char_boundary(COMMENT_BYTES)].rfind('\n').unwrap_or(0));
+    }
+    if is_cut
+        || items.iter().zip(&rendered).any(|(item, text)| *text != list_item(item, usize::MAX))
+    {
+        page += "\n\nThis is cut to fit a comment; `countersign plan` prints all of it.\n";
+    }
+    page
+}
+
+fn page(report: &Report, outline: &[Section], rendered: &[String]) -> String {
+    let (product, summary) = (code(&report.product), summary(report));
+    let mut page = format!("## Countersign plan for {product}\n\n{summary}\n");
+    let mut rendered = rendered.iter().map(String::as_str);
+    for Section { title, items } in outline {
+        page += &format!("\n### {title}\n\n");
+        page.extend(rendered.by_ref().take(items.len()));
+    }
+    page
 }
 
 fn list_item(Item { name, text, details }: &Item, shown: usize) -> String {
@@ -99,7 +120,7 @@ fn outline(report: &Report) -> Vec<Section> {
         text: Some(format!("{reason}: {message}")),
         ..Item::new(key)
     });
-    let shared = report.causes.iter().filter(|cause| cause.names.len() > 1);
+    let shared = report.causes.iter().filter(|cause| cause.names.len() > 1).take(MAX_CAUSES);
     let shared = shared.map(|Cause { id, label, names, .. }| Item {
         text: Some(format!("{label} ({})", count(names.len(), "capability"))),
         ..Item::new(id)
@@ -108,7 +129,7 @@ fn outline(report: &Report) -> Vec<Section> {
     sections.extend([
         section("Revoked", revoked.collect()),
         section("Blocked", blocked.collect()),
-        section("Shared causes, for `countersign approve --cause`", shared.collect()),
+        section("The commonest causes, for `countersign approve --cause`", shared.collect()),
         section(
             "New wording that awaits approval",
             report.reworded.iter().map(Item::new).collect(),

@@ -221,3 +221,66 @@ fn parse_yaml(text: &str) -> Result<Value> {
     ensure!(values.len() < 2, "two of its documents have no `---` line between them");
     Ok(values.pop().unwrap_or_default())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::json;
+
+    use super::*;
+
+    fn block(name: &str, reason: &str) -> Value {
+        json!({
+            "apiVersion": "countersign.dev/v1alpha1",
+            "kind": "Block",
+            "metadata": {"name": name},
+            "spec": {"tool": name, "reason": reason},
+        })
+    }
+
+    /// Text that YAML could take for something else.
+    fn reason() -> impl Strategy<Value = String> {
+        let piece = prop::sample::select(vec![
+            "---", "\n", "\r\n", " ", "#", ": ", "no", "y", "0755", "1e3", "~", "'", "\"", "...",
+            "%", "é", "\t", "- ", "b0", "\u{feff}", "\u{85}",
+        ]);
+        prop::collection::vec(piece, 0..6).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn an_edit_reads_back_and_leaves_the_other_documents_alone(
+            reasons in prop::collection::vec(reason(), 2..5),
+            target in any::<prop::sample::Index>(),
+            new_reason in prop::option::of(reason()),
+        ) {
+            let name = |index: usize| format!("b{index}");
+            let mut blocks: Vec<_> = reasons.iter().enumerate().map(|(i, r)| block(&name(i), r)).collect();
+            let texts: Vec<_> = blocks.iter().map(|b| format!("---\n# note\n{}", yaml(b).unwrap())).collect();
+            let target = target.index(blocks.len());
+            let edited = new_reason.map(|reason| block(&name(target), &reason));
+
+            let mut file = ManifestFile::parse(texts.concat().as_bytes(), false).unwrap();
+            file.set(target, &key_of(&blocks[target]).unwrap(), edited.clone());
+            let text = file.render().unwrap().unwrap();
+
+            prop_assert!(text.starts_with(&texts[..target].concat()));
+            prop_assert!(text.ends_with(&texts[target + 1..].concat()));
+            blocks.splice(target..=target, edited);
+            let reread = ManifestFile::parse(text.as_bytes(), false).unwrap();
+            prop_assert_eq!(Vec::from_iter(reread.manifests().map(|(_, item)| item.clone())), blocks);
+        }
+    }
+
+    #[test]
+    fn scalars_mean_what_they_mean_to_kubectl() {
+        let read =
+            parse_yaml("{a: yes, b: 'yes', c: 0755, d: 1.0.0, e: 9007199254740993}").unwrap();
+        let expected =
+            json!({"a": true, "b": "yes", "c": 493, "d": "1.0.0", "e": 9007199254740993_u64});
+        assert_eq!(read, expected);
+    }
+}

@@ -9,7 +9,7 @@ use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use super::document::{ManifestFile, Position, key_of};
-use super::schema;
+use super::{Part, schema};
 use crate::files::{self, Access};
 use crate::workspace::edit::Action;
 use crate::workspace::{Edit, Key, Object};
@@ -31,7 +31,7 @@ struct Located {
 }
 
 impl Manifests {
-    pub(super) fn read(root: &Path) -> Result<Self> {
+    pub(super) fn read(root: &Path, part: Part) -> Result<Self> {
         let mut manifests = Self {
             root: root.to_owned(),
             files: BTreeMap::new(),
@@ -52,14 +52,18 @@ impl Manifests {
             };
             if entry.file_type().is_file() && is_manifest(entry.path()) {
                 let path = entry.path();
-                manifests.read_file(path).with_context(|| path.display().to_string())?;
+                manifests.read_file(path, part).with_context(|| path.display().to_string())?;
             }
         }
         Ok(manifests)
     }
 
-    fn read_file(&mut self, path: &Path) -> Result<()> {
-        let file = ManifestFile::parse(&std::fs::read(path)?, has_extension(path, "json"))?;
+    fn read_file(&mut self, path: &Path, part: Part) -> Result<()> {
+        let bytes = std::fs::read(path)?;
+        if part == Part::Shipped && !may_hold_shipped_kind(&bytes) {
+            return Ok(());
+        }
+        let file = ManifestFile::parse(&bytes, has_extension(path, "json"))?;
         let relevant = file.manifests().filter_map(|(at, item)| Some((at, key_of(item)?, item)));
         for (position, key, manifest) in relevant {
             if let Some(first) = self.index.get_mut(&key) {
@@ -145,6 +149,11 @@ impl Manifests {
 
 fn twice(key: &Key, first: &Path) -> String {
     format!("{key} is also in {}; keep one, or change a metadata.name", first.display())
+}
+
+fn may_hold_shipped_kind(bytes: &[u8]) -> bool {
+    let kinds = ["Product", "Source", "Package", "Installation", "Block", "Secret"];
+    str::from_utf8(bytes).ok().is_none_or(|text| kinds.iter().any(|kind| text.contains(kind)))
 }
 
 fn is_hidden(entry: &DirEntry) -> bool {

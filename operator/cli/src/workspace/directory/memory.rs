@@ -15,6 +15,7 @@ use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Part;
 use crate::files::{self, Access};
 use crate::workspace::View;
 
@@ -46,7 +47,7 @@ pub(super) struct LastDiscovery {
 }
 
 impl Memory {
-    pub(super) fn read(directory: &Path) -> Result<Self> {
+    pub(super) fn read(directory: &Path, part: Part) -> Result<Self> {
         let root = directory.join(".countersign");
         let mut archives = Archives::default();
         for (hex, path) in ARCHIVES.list(&root)? {
@@ -54,9 +55,14 @@ impl Memory {
                 archives.insert(Archive { digest, bytes: files::read(&path)? });
             }
         }
+        let prefix = match part {
+            Part::Whole => String::new(),
+            Part::Shipped => Action::Publication.to_string(),
+        };
+        let records = RECORDS.read_all::<Arc<AuditRecord>>(&root, &prefix)?.into_values();
         Ok(Self {
-            records: RECORDS.read_all(&root)?,
-            sources: SOURCES.read_all(&root)?,
+            records: records.map(|record| (record.name_any(), record)).collect(),
+            sources: SOURCES.read_all(&root, "")?,
             archives,
             root,
             unpacked: BTreeMap::new(),
@@ -110,7 +116,8 @@ impl Memory {
             self.archives.insert(archive);
         }
         for record in outcome.history.unstored() {
-            RECORDS.write(&self.root, &record.name_any(), record)?;
+            let file = format!("{}-{}", record.spec.entry.action, record.name_any());
+            RECORDS.write(&self.root, &file, record)?;
             self.records.insert(record.name_any(), record.clone());
         }
         for source in std::mem::take(&mut self.unsaved_sources) {
@@ -150,13 +157,21 @@ impl Shelf {
         Ok(all.filter_map(|(name, path)| Some((name.strip_suffix(self.1)?.into(), path))).collect())
     }
 
-    fn read_all<T: DeserializeOwned>(&self, root: &Path) -> Result<BTreeMap<String, T>> {
+    fn read_all<T: DeserializeOwned>(
+        &self,
+        root: &Path,
+        prefix: &str,
+    ) -> Result<BTreeMap<String, T>> {
         let read = |(name, path): (String, PathBuf)| {
             let parsed = serde_json::from_slice(&files::read(&path)?);
             let damaged = || format!("{} is damaged; restore it from Git", path.display());
             Ok((name, parsed.with_context(damaged)?))
         };
-        self.list(root)?.into_iter().map(read).collect()
+        self.list(root)?
+            .into_iter()
+            .filter(|(name, _)| name.starts_with(prefix))
+            .map(read)
+            .collect()
     }
 
     fn write(&self, root: &Path, name: &str, value: &impl Serialize) -> Result<()> {

@@ -31,9 +31,41 @@ pub(crate) struct Directory {
     _lock: File,
 }
 
+/// The part of a directory that says what a customer is served. A frozen Package needs none of the
+/// thousands of Capabilities, Approvals and records behind it, so a server starts without them.
+pub(crate) struct Shipped(Directory);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Whole,
+    Shipped,
+}
+
+impl Shipped {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        Directory::read(path, Part::Shipped).map(Self)
+    }
+
+    pub(crate) fn state(&self) -> Result<ProductState> {
+        self.0.state()
+    }
+
+    pub(crate) fn secret(&self, name: &str) -> Result<Option<sources::Files>> {
+        self.0.secret(name)
+    }
+
+    pub(crate) fn local(&self, installation: &str) -> Local {
+        self.0.local(installation)
+    }
+}
+
 impl Directory {
     /// Other commands on the same directory wait until it is dropped.
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        Self::read(path, Part::Whole)
+    }
+
+    fn read(path: &Path, part: Part) -> Result<Self> {
         ensure!(
             path.is_dir(),
             "there is no directory {}; correct --dir, or start one with `countersign init`",
@@ -47,8 +79,8 @@ impl Directory {
         }
         Ok(Self {
             path: path.to_owned(),
-            manifests: Manifests::read(path)?,
-            memory: Memory::read(&std::path::absolute(path)?)?,
+            manifests: Manifests::read(path, part)?,
+            memory: Memory::read(&std::path::absolute(path)?, part)?,
             _lock: lock,
         })
     }

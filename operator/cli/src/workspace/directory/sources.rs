@@ -17,7 +17,7 @@ use super::Directory;
 use crate::output::{count, explain};
 use crate::workspace::Condition;
 
-type Files = BTreeMap<String, Vec<u8>>;
+pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 /// When to use the network. A description in a ConfigMap is read whenever it has changed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -103,7 +103,7 @@ impl Directory {
     }
 
     /// The keys of a Secret among the manifests.
-    pub(crate) fn secret(&self, name: &str) -> Result<Option<Files>> {
+    pub(super) fn secret(&self, name: &str) -> Result<Option<Files>> {
         Ok(self.get(name)?.map(|secret: core::Secret| {
             let data = secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
             let text = secret.string_data.into_iter().flatten();

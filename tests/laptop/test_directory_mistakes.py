@@ -1,0 +1,139 @@
+"""Each mistake in a directory names its cause and its remedy, and loses nothing."""
+
+import base64
+import json
+import random
+
+import pytest
+
+from support.backend import Reply
+from support.binary import countersign
+from support.directory import contents, drifted_shop, status
+from support.manifests import resource, shop
+from support.network import free_port
+
+
+@pytest.fixture
+def shipped(product, backend):
+    return product.ship(shop(), backend.url)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause", "remedy"),
+    [
+        (["select", "list_odrers"], "no operation list_odrers", "countersign operations"),
+        (["select", "zz*"], "no operation matches zz*", "countersign operations"),
+        (["approve", "nothing", "--yes"], "no Capability nothing", "countersign select"),
+        (["withdraw", "list_orders"], "its selection approves it", "countersign deselect"),
+        (["install", "beta", "--package", "2.0.0"], "no Package 2.0.0", "countersign publish 2.0.0"),
+        (["install", "acme.com", "--package", "1.0.0"], "also a Service's", "lower-case letters"),
+        (["install", "../up", "--package", "1.0.0"], "also a Service's", "lower-case letters"),
+        (["install", "b", "--package", "1.0.0", "--secret", "shpo=x"], "Source shpo", "calls shop"),
+        (["uninstall", "acne"], "no Installation acne", "only acme"),
+        (["block", "creat_order", "--reason", "x"], "a tool named creat_order", "spelling"),
+        (["serve", "--installation", "beta"], "choose a customer", "acme"),
+        (["serve", "--no-auth", "--listen", "0.0.0.0:0"], "loopback", "127.0.0.1"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_a_mistaken_command_writes_nothing(shipped, command, cause, remedy):
+    before = contents(shipped.dir)
+
+    refused = shipped.run(*command, check=False)
+
+    assert (refused.code, cause in refused.stderr, remedy in refused.stderr) == (1, True, True), refused
+    assert contents(shipped.dir) == before
+
+
+def test_a_broken_description_leaves_the_last_catalog_and_every_approval(shipped):
+    file = shipped.dir / "configmap-shop-description.yaml"
+    [config_map] = shipped.objects("ConfigMap")
+    [(key, whole)] = config_map["binaryData"].items()
+    config_map["binaryData"][key] = base64.b64encode(base64.b64decode(whole)[:100]).decode()
+    file.write_text(json.dumps(config_map))
+
+    source = status(shipped, "sources")["shop"]
+
+    assert (source["reason"], "cut short" in source["message"]) == ("DiscoveryFailed", True)
+    assert all(row["ready"] for row in status(shipped).values())
+    assert len(shipped.serve().mcp().tools()) == 5
+    assert shipped.run("plan", check=False).code == 2
+
+
+def test_an_unreachable_url_loses_nothing_and_serving_never_asks_it(product, backend):
+    backend.on("GET", "/openapi.json", Reply.json(shop()))
+    product.ship(f"{backend.url}/openapi.json", backend.url)
+    backend.on("GET", "/openapi.json", Reply.json({}, 503))
+
+    warned = product.run("status")
+    assert "503" in warned.stderr
+    assert all(row["ready"] for row in status(product).values())
+
+    backend.requests.clear()
+    product.run("plan")
+    assert len(product.serve().mcp().tools()) == 5
+    assert backend.requests == []
+
+
+@pytest.mark.parametrize("description", ["broken", "unreachable", "huge"])
+def test_init_that_fails_leaves_no_directory(product, backend, description):
+    noise = random.Random(1).randbytes(1_200_000).hex()
+    given, said = {
+        "broken": (product.file('{"openapi": "3.0.3", "paths": {', ".json"), "not valid JSON"),
+        "unreachable": (f"http://127.0.0.1:{free_port()}/openapi.json", "DiscoveryFailed"),
+        "huge": (product.file(json.dumps(shop() | {"x-noise": noise}), ".json"), "give its URL instead"),
+    }[description]
+
+    refused = product.run("init", given, "--backend", backend.url, check=False)
+
+    assert (refused.code, said in refused.stderr) == (1, True), refused
+    assert not product.dir.exists()
+
+
+def test_init_replaces_nothing_without_force_and_keeps_other_settings_with_it(product, backend):
+    file = product.file(json.dumps(shop()), ".json")
+    countersign("init", file, "--backend", backend.url, "--dir", product.dir)
+    product.patch("Source", "shop", interval="1h")
+    before = contents(product.dir)
+
+    assert "unchanged" in product.run("init", file, "--backend", backend.url).stdout
+    file.write_text(json.dumps(drifted_shop()))
+    refused = product.run("init", file, "--backend", backend.url, check=False)
+    assert (refused.code, "--force" in refused.stderr) == (1, True)
+    assert contents(product.dir) == before
+
+    product.init(drifted_shop(), backend.url, "--force")
+    assert product.objects("Source")[0]["spec"]["interval"] == "1h"
+    assert len(product.objects("ConfigMap")[0]["binaryData"]) == 1
+    assert len(list((product.dir / ".countersign/archives").iterdir())) == 1
+
+
+def test_a_wrong_fingerprint_and_an_unknown_operation_each_say_what_to_do(product, backend):
+    product.init(shop(), backend.url).run("select", "create_order")
+    product.add(
+        resource("Approval", "stale", capability="create-order", fingerprint="sha256:" + "0" * 64),
+        resource("Capability", "typo", source="shop", operation="lst_orders"),
+    )
+
+    capabilities = status(product)
+
+    assert status(product, "approvals")["stale"]["reason"] == "FingerprintMismatch"
+    assert "countersign approve create-order" in capabilities["create-order"]["message"]
+    assert "has no operation lst_orders; `countersign operations`" in capabilities["typo"]["message"]
+
+
+def test_serving_a_missing_package_names_it(shipped):
+    shipped.patch("Installation", package="v9.0.0")
+
+    refused = shipped.run("serve", "--listen", "127.0.0.1:0", check=False)
+
+    assert (refused.code, "there is no Package v9.0.0" in refused.stderr) == (1, True)
+
+
+def test_an_altered_package_is_not_served(shipped):
+    digest = status(shipped, "packages")["v1.0.0"]["digest"].removeprefix("sha256:")
+    (shipped.dir / f".countersign/archives/{digest}.zst").write_bytes(b"altered")
+
+    refused = shipped.run("serve", "--listen", "127.0.0.1:0", check=False)
+
+    assert (refused.code, "never refreezes" in refused.stderr) == (1, True)

@@ -1,0 +1,115 @@
+"""`--sign`, against OpenSSH's own tools."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.directory import audit, contents, status
+from support.manifests import resource, shop
+from support.processes import run
+from support.signers import Signer
+from support.tools import require
+
+
+def new_key(product, kind="ed25519", passphrase=""):
+    """Makes it alice's key in the Product."""
+    key = product.folder / "id"
+    run(require("ssh-keygen"), "-q", "-t", kind, "-N", passphrase, "-f", key)
+    product.patch("Product", signers=[{"name": "alice", "key": key.with_suffix(".pub").read_text()}])
+    return key
+
+
+def verify_with_openssh(product, key, item):
+    spec = dict(item["spec"])
+    signature = spec.pop("signature")
+    signed = {"kind": item["kind"], "product": "shop", "spec": spec, "time": signature["time"]}
+    allowed = product.file(f"alice {key.with_suffix('.pub').read_text()}")
+    run(
+        *("ssh-keygen", "-Y", "verify", "-n", "countersign.dev", "-I", "alice", "-f", allowed),
+        *("-s", product.file(signature["sshsig"])),
+        stdin=json.dumps(signed, sort_keys=True, separators=(",", ":"), ensure_ascii=False),
+    )
+
+
+@pytest.fixture
+def started(product, backend):
+    return product.init(shop(), backend.url)
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa", "rsa"])
+def test_ssh_keygen_verifies_every_signed_kind(started, kind):
+    key = new_key(started, kind)
+
+    started.run("select", "create_order", "--sign", key)
+    started.run("approve", "--all", "--yes", "--reason", "Für den Support", "--sign", key)
+    started.run("publish", "1.0.0", "--sign", key)
+
+    for signed in ["Capability", "Approval", "Package"]:
+        verify_with_openssh(started, key, *started.objects(signed))
+    actions = [(record["action"], record["actor"]["via"]) for record in audit(started, "--actor", "alice")]
+    assert actions == [("selection", "signature"), ("approval", "signature"), ("publication", "signature")]
+
+
+def test_a_signature_by_ssh_keygen_counts_until_the_spec_is_edited(started, alice_signer):
+    started.patch("Product", signers=[alice_signer.entry])
+    started.add(alice_signer.sign(resource("Capability", "orders", source="shop", operation="list_orders")))
+    assert status(started)["orders"]["message"] == "approved by alice"
+
+    started.patch("Capability", description="Something else")
+
+    assert status(started)["orders"]["reason"] == "InvalidSignature"
+
+
+def test_an_encrypted_key_takes_its_passphrase(started):
+    key = new_key(started, passphrase="correct horse")
+
+    def select(**env):
+        return started.run("select", "list_orders", "--sign", key, env=env, check=False)
+
+    assert "set COUNTERSIGN_PASSPHRASE" in select().stderr
+    assert "does not open" in select(COUNTERSIGN_PASSPHRASE="wrong").stderr
+    assert select(COUNTERSIGN_PASSPHRASE="correct horse").code == 0
+    verify_with_openssh(started, key, *started.objects("Capability"))
+
+
+def test_a_public_key_signs_through_the_agent(started, spawn):
+    key = new_key(started)
+    # A socket's path is short, and pytest's folders are not.
+    with tempfile.TemporaryDirectory() as folder:
+        socket = Path(folder, "agent")
+        spawn(require("ssh-agent"), "-D", "-a", socket).wait_until(socket.exists, "the agent")
+        env = {"SSH_AUTH_SOCK": str(socket)}
+        private = key.rename(key.with_name("elsewhere"))
+        select = ["select", "list_orders", "--sign", key.with_suffix(".pub")]
+
+        assert "ssh-add" in started.run(*select, env=env, check=False).stderr
+        run("ssh-add", private, env=env)
+        started.run(*select, env=env)
+
+    verify_with_openssh(started, key, *started.objects("Capability"))
+
+
+def test_a_key_that_the_product_does_not_list_signs_nothing(started, alice_signer):
+    before = contents(started.dir)
+
+    refused = started.run("select", "*", "--sign", alice_signer.key, check=False)
+
+    assert (refused.code, "spec.signers" in refused.stderr) == (1, True)
+    assert contents(started.dir) == before
+
+
+def test_a_quorum_takes_two_people_and_no_unsigned_approval(started, alice_signer):
+    bob = Signer("bob", started.folder)
+    started.patch("Product", signers=[alice_signer.entry, bob.entry], approval={"write": {"quorum": 2}})
+    started.run("select", "create_order")
+
+    unsigned = started.run("approve", "--all", "--yes", check=False)
+    for _ in range(2):
+        started.run("approve", "--all", "--yes", "--sign", alice_signer.key)
+    assert (unsigned.code, "PolicyRefused" in unsigned.stderr) == (1, True)
+    assert (len(started.objects("Approval")), status(started)["create-order"]["ready"]) == (1, False)
+
+    started.run("approve", "--all", "--yes", "--sign", bob.key)
+    assert status(started)["create-order"]["message"] == "approved by alice, bob"
