@@ -13,7 +13,7 @@ use crate::draft::{Call, Draft, gather};
 use crate::error::Unsupported;
 use crate::limits::{Meter, check_operations};
 use crate::rating::{Hint, Subject};
-use crate::schema::{CROSS_FIELD, Dialect, Direction, Id, Part, Shapes};
+use crate::schema::{CROSS_FIELD, Dialect, Direction, Part, Shapes};
 
 const HEADER_MARK: &str = "x-mcp-header";
 const DRAFT_2020_12: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -117,8 +117,8 @@ fn translated(document: &Document, meter: &Meter) -> Result<Schema, Unsupported>
         return Err(Unsupported::Malformed("its input schema is not that of an object".into()));
     }
     let mut fields = object.properties().cloned().unwrap_or_default();
-    for name in mentioned_fields(&mut shapes, root.id)? {
-        fields.entry(name.into()).or_insert_with(|| shapes.edge(None));
+    for name in shapes.with_its_rules(root.id)?.iter().flat_map(|rule| rule.mentioned()) {
+        fields.entry(name.to_owned().into()).or_insert_with(|| shapes.edge(None));
     }
     let mut input = shapes.root_rules(&object).with_data("type", "object");
     input.require(object.required().map(str::to_owned));
@@ -129,26 +129,6 @@ fn translated(document: &Document, meter: &Meter) -> Result<Schema, Unsupported>
         None => input.set_data("additionalProperties", false),
     }
     shapes.input(input.with("properties", Part::Named(fields)))
-}
-
-/// The fields that an object or its rules name, such as those of each alternative.
-fn mentioned_fields(shapes: &mut Shapes<'_>, root: Id) -> Result<Vec<String>, Unsupported> {
-    let (mut names, mut pending) = (Vec::new(), vec![root]);
-    let mut seen = foldhash::HashSet::default();
-    while let Some(id) = pending.pop() {
-        let shape = shapes.get(id)?;
-        names.extend(shape.required().map(str::to_owned));
-        for (place, edge) in shape.edges() {
-            match place.name {
-                Some(name) if place.keyword == "properties" => names.push(name.to_owned()),
-                _ if CROSS_FIELD.contains(&place.keyword) && seen.insert(edge.id) => {
-                    pending.push(edge.id)
-                }
-                _ => {}
-            }
-        }
-    }
-    Ok(names)
 }
 
 /// The marked properties, which the protocol allows only along a chain of `properties`.

@@ -46,6 +46,10 @@ impl Node {
 
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         let entries = self.entries();
+        // Most maps are tiny, and most comparisons for equality end at the length.
+        if entries.len() <= 16 {
+            return entries.iter().find(|entry| &*entry.0 == key).map(|entry| &entry.1);
+        }
         let found = entries.binary_search_by(|entry| (*entry.0).cmp(key));
         found.ok().map(|index| &entries[index].1)
     }

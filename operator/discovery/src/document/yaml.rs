@@ -14,6 +14,8 @@ use crate::limits::{Limit, MAX_BYTES, MAX_NESTING};
 
 /// Aliases may add this many values to a file, and one more for each of its bytes.
 const ALIASED_VALUES: usize = 250_000;
+/// In any file. The library keeps about 100 bytes for each event under an anchor.
+const MAX_ALIASED_EVENTS: usize = 2_000_000;
 const STACK_BYTES: usize = 32 << 20;
 
 /// The library recurses with large frames, so it gets a stack of its own.
@@ -43,7 +45,10 @@ fn explain(error: &YamlError, size_limit: Limit) -> Error {
     match error.original_error() {
         YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => Limit::Nesting.into(),
         YamlError::ExternalMessage { source, .. } if is_too_deep(source) => Limit::Nesting.into(),
-        YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => size_limit.into(),
+        YamlError::Budget { breach: BudgetBreach::Events { .. }, .. } => size_limit.into(),
+        YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => {
+            Limit::Aliases.into()
+        }
         _ => Error::Parse { syntax: "YAML", cause: error.to_string() },
     }
 }
@@ -58,7 +63,7 @@ fn options(values: usize) -> serde_saphyr::Options {
     budget.max_aliases = values;
     budget.max_anchors = values;
     budget.max_merge_keys = values;
-    budget.max_recorded_anchor_events = events;
+    budget.max_recorded_anchor_events = events.min(MAX_ALIASED_EVENTS);
     budget.max_recorded_anchor_bytes = 2 * MAX_BYTES;
     budget.max_total_scalar_bytes = 2 * MAX_BYTES;
     budget.max_depth = 2 * MAX_NESTING;
@@ -66,7 +71,7 @@ fn options(values: usize) -> serde_saphyr::Options {
 
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
-    options.alias_limits.max_total_replayed_events = events;
+    options.alias_limits.max_total_replayed_events = events.min(MAX_ALIASED_EVENTS);
     options.strict_booleans = true;
     options.leading_zero_numbers_as_strings = true;
     options.allow_numeric_underscores = false;

@@ -13,9 +13,6 @@ use crate::document::Node;
 use crate::error::Unsupported;
 use crate::schema::{CROSS_FIELD, Edge, Named, Shape};
 
-/// How deep rules across fields are followed.
-const RULE_DEPTH: u8 = 6;
-
 impl<'d> Reader<'d> {
     pub(super) fn bind_body(
         &mut self,
@@ -71,36 +68,20 @@ impl<'d> Reader<'d> {
             return Ok(true);
         }
         let rules = shape.filtered(|keyword| CROSS_FIELD.contains(&keyword));
-        Ok(!fields.keys().any(|name| arguments.has(name))
-            && self.speaks_only_of(&rules, fields, RULE_DEPTH)?)
+        Ok(!fields.keys().any(|name| arguments.has(name)) && self.speak_only_of(rules, fields)?)
     }
 
-    /// Whether a rule would hold just the same among other arguments.
-    fn speaks_only_of(
-        &mut self,
-        rule: &Shape<'d>,
-        fields: &Named<'d>,
-        depth: u8,
-    ) -> Result<bool, Unsupported> {
+    /// Whether rules would hold just the same among other arguments.
+    fn speak_only_of(&mut self, rules: Shape<'d>, fields: &Named<'d>) -> Result<bool, Unsupported> {
         let is_portable = |keyword| {
             CROSS_FIELD.contains(&keyword) || ["properties", "required", "type"].contains(&keyword)
         };
-        let described =
-            rule.properties().into_iter().flat_map(|named| named.keys().map(|name| &**name));
-        if depth == 0
-            || !rule.keywords().all(is_portable)
-            || !described.chain(rule.required()).all(|name| fields.contains_key(name))
-        {
-            return Ok(false);
-        }
-        for (_, edge) in rule.edges().into_iter().filter(|(place, _)| place.keyword != "properties")
-        {
-            let inner = self.requests.get(edge.id)?;
-            if !self.speaks_only_of(&inner, fields, depth - 1)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        let rules = self.requests.add(rules);
+        let rules = self.requests.with_its_rules(rules.id)?;
+        Ok(rules.iter().all(|rule| {
+            rule.keywords().all(is_portable)
+                && rule.mentioned().all(|name| fields.contains_key(name))
+        }))
     }
 
     fn bind_fields(

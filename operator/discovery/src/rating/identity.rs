@@ -1,8 +1,9 @@
 use countersign_contract::Schema;
+use serde_json::Value;
 
 use super::verbs::Verbs;
 use super::words::{Tokens, WORDS};
-use super::{Rules, Subject, first_sentence};
+use super::{Rules, Subject};
 use crate::naming::snake_case;
 
 /// Why an operation acts as the person who calls it, if it does.
@@ -13,16 +14,16 @@ pub(super) fn reason(
     input: &Schema,
     rules: &Rules,
 ) -> Option<String> {
-    if let Some(word) = WORDS.identity_words.find(&name.without(&WORDS.not_identity)) {
+    if let Some(word) = WORDS.identity_words.find_except(name, &WORDS.not_identity) {
         return Some(format!("the name holds {word:?}"));
     }
     if let Some(word) = rules.identity.find(name) {
         return Some(format!("the name holds the product's word {word:?}"));
     }
     in_path(subject, input)
-        .or_else(|| in_prose(subject))
+        .or_else(|| in_prose(subject, verbs))
         .or_else(|| personal_verb(subject, verbs))
-        .or_else(|| unnamed_user(subject, name, input))
+        .or_else(|| unnamed_user(subject, name, verbs, input))
 }
 
 fn in_path(subject: &Subject, input: &Schema) -> Option<String> {
@@ -38,13 +39,16 @@ fn in_path(subject: &Subject, input: &Schema) -> Option<String> {
     }
     // `/user/repos` is the caller's; `/user/{name}` and `/user?username=` are anybody's.
     let resource: Vec<_> = segments.into_iter().skip_while(|segment| is_prefix(segment)).collect();
-    let [first @ ("user" | "profile"), rest @ ..] = &resource[..] else { return None };
+    let ([first @ ("user" | "profile"), rest @ ..] | ["account", first @ "profile", rest @ ..]) =
+        &resource[..]
+    else {
+        return None;
+    };
     let names_another = || {
-        let in_path = |argument: &String| rest.contains(&format!("{{{argument}}}").as_str());
-        let is_user = |argument: &String| {
-            argument != "email" && WORDS.user_arguments.has(&snake_case(argument))
-        };
-        arguments(input).iter().any(|argument| is_user(argument) && !in_path(argument))
+        let input = input.to_value();
+        let required = input["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut off_path = required.filter(|name| !rest.contains(&format!("{{{name}}}").as_str()));
+        off_path.any(|name| name != "email" && WORDS.user_arguments.has(&snake_case(name)))
     };
     let is_own = rest.first().is_none_or(|next| !next.contains('{')) && !names_another();
     is_own.then(|| format!("the path is under \"/{first}\""))
@@ -56,14 +60,13 @@ fn is_prefix(segment: &str) -> bool {
         || segment.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
 }
 
-fn in_prose(subject: &Subject) -> Option<String> {
-    let sentences = [("the summary", &subject.summary), ("the description", &subject.details)];
-    let sentences = sentences.into_iter().map(|(place, text)| (place, first_sentence(text)));
-    let notes = subject.path_notes.iter().map(|note| ("a path parameter", Tokens::of(note)));
-    sentences.chain(notes).find_map(|(place, text)| {
-        WORDS.identity_phrases.find(&text)?;
-        let text = text.without(&WORDS.not_identity);
-        Some(format!("{place} says {:?}", WORDS.identity_phrases.find(&text)?.replace('_', " ")))
+fn in_prose(subject: &Subject, verbs: &Verbs) -> Option<String> {
+    let notes: Vec<_> = subject.path_notes.iter().map(|note| Tokens::of(note)).collect();
+    let sentences = ["the summary", "the description"].into_iter().zip(&verbs.sentences);
+    let mut texts = sentences.chain(notes.iter().map(|note| ("a path parameter", note)));
+    texts.find_map(|(place, text)| {
+        let phrase = WORDS.identity_phrases.find_except(text, &WORDS.not_identity)?;
+        Some(format!("{place} says {:?}", phrase.replace('_', " ")))
     })
 }
 
@@ -76,9 +79,9 @@ fn personal_verb(subject: &Subject, verbs: &Verbs) -> Option<String> {
 }
 
 /// "List the user's teams", with nothing to say which user, is about the caller.
-fn unnamed_user(subject: &Subject, name: &Tokens, input: &Schema) -> Option<String> {
-    let summary = subject.headline();
-    let phrase = [name, &summary].into_iter().find_map(|place| WORDS.unnamed_user.find(place))?;
+fn unnamed_user(subject: &Subject, name: &Tokens, verbs: &Verbs, input: &Schema) -> Option<String> {
+    let phrase =
+        [name, verbs.headline()].into_iter().find_map(|place| WORDS.unnamed_user.find(place))?;
     let could_name_one = |argument: &String| {
         matches!(argument.as_str(), "id" | "body" | "input")
             || WORDS.user_arguments.find(&Tokens::of(argument)).is_some()

@@ -65,11 +65,6 @@ impl Subject {
         }
     }
 
-    /// The first sentence of the summary, else of the description.
-    fn headline(&self) -> Tokens {
-        first_sentence(if self.summary.is_empty() { &self.details } else { &self.summary })
-    }
-
     fn segments(&self) -> impl DoubleEndedIterator<Item = &str> {
         let path = self.path.as_deref().unwrap_or_default().split(['?', '#']).next();
         path.unwrap_or_default().split('/').filter(|segment| !segment.is_empty())
@@ -134,17 +129,4 @@ impl Rules {
 pub(crate) fn is_reserved_header(name: &str) -> bool {
     let name = Tokens::of(name);
     WORDS.reserved_headers.has(name.as_str()) || WORDS.reserved_header_words.find(&name).is_some()
-}
-
-/// The opening sentence of a text, without markup.
-fn first_sentence(text: &str) -> Tokens {
-    let mut in_tag = false;
-    let plain = text.chars().take(400).filter(|c| {
-        let was_in_tag = in_tag;
-        in_tag = (in_tag || *c == '<') && *c != '>';
-        !(in_tag || was_in_tag)
-    });
-    let plain: String = plain.collect();
-    let line = plain.trim_start().split("\n\n").next().unwrap_or_default();
-    Tokens::of(line.replace(".\n", ". ").split(". ").next().unwrap_or_default())
 }

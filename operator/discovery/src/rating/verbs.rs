@@ -21,17 +21,25 @@ pub(super) struct Verbs {
     pub(super) step: Tokens,
     /// The summary, else the description, from where its verb would be.
     pub(super) opening: Tokens,
+    /// The first sentences of the summary and of the description.
+    pub(super) sentences: [Tokens; 2],
 }
 
 impl Verbs {
     pub(super) fn of(subject: &Subject) -> Self {
-        let sentence = subject.headline();
+        let sentences = [&subject.summary, &subject.details].map(|text| first_sentence(text));
+        let sentence = headline(&sentences);
         let step = subject.last_literal();
         Self {
             name: own_name(subject),
             step: Tokens::of(step.rsplit([':', '.']).next().unwrap_or_default()),
-            opening: sentence.skip(fillers(&sentence)).singular(),
+            opening: sentence.skip(fillers(sentence)).singular(),
+            sentences,
         }
+    }
+
+    pub(super) fn headline(&self) -> &Tokens {
+        headline(&self.sentences)
     }
 
     pub(super) fn of_name(&self) -> Option<Verb<'_>> {
@@ -54,6 +62,23 @@ impl Verbs {
         let is_pair = self.opening.word(1).is_some_and(is_conjunction);
         in_name.or_else(|| verb_at(&self.opening, 2).filter(|_| is_pair))
     }
+}
+
+fn headline([summary, description]: &[Tokens; 2]) -> &Tokens {
+    if summary.len() > 0 { summary } else { description }
+}
+
+/// The opening sentence of a text, without markup.
+fn first_sentence(text: &str) -> Tokens {
+    let mut in_tag = false;
+    let plain = text.chars().take(400).filter(|c| {
+        let was_in_tag = in_tag;
+        in_tag = (in_tag || *c == '<') && *c != '>';
+        !(in_tag || was_in_tag)
+    });
+    let plain: String = plain.collect();
+    let line = plain.trim_start().split("\n\n").next().unwrap_or_default();
+    Tokens::of(line.replace(".\n", ". ").split(". ").next().unwrap_or_default())
 }
 
 fn own_name(subject: &Subject) -> Tokens {

@@ -143,4 +143,10 @@ impl Phrases {
     pub(super) fn find<'t>(&self, tokens: &'t Tokens) -> Option<&'t str> {
         (0..tokens.len()).find_map(|index| self.at(tokens, index))
     }
+
+    /// The first that is not part of an exception.
+    pub(super) fn find_except(&self, tokens: &Tokens, exceptions: &Self) -> Option<String> {
+        self.find(tokens)?;
+        self.find(&tokens.without(exceptions)).map(str::to_owned)
+    }
 }

@@ -61,14 +61,15 @@ notIdentity:
   [authenticated_user_must, authenticated_user_needs, calling_user_must, current_user_must, my_sql,
    self_hosted, self_managed, self_service, self_signed, self_test]
 identitySegments:
-  [me, my, mine, myself, self, whoami, userinfo, currentuser, current_user, myaccount]
+  [me, my, mine, myself, self, whoami, userinfo, currentuser, current_user, myaccount, myprofile,
+   mypreferences, mysettings]
 identityPhrases:
   [acting_user, authed_user, authenticated_account, authenticated_athlete, authenticated_member,
    authenticated_user, authenticating_user, authorized_user, authorizing_user, caller_s_own,
    calling_user, connected_user, current_authenticated, current_member, current_user, current_users,
    currently_authenticated, currently_logged, currently_signed, invoking_user, logged_in_member,
    logged_in_user, logged_on_user, logged_user, requesting_user, session_user, signed_in_user,
-   user_making, user_s_own, user_who_is_logged, users_own, your_own, your_profile, your_user]
+   user_making, user_s_own, user_who_is_logged, users_own, your_profile, your_user]
 # Only a person does these.
 identityVerbs:
   [favorite, favourite, follow, like, star, unfavorite, unfavourite, unfollow, unlike, unstar]

@@ -13,7 +13,7 @@ mod whole;
 use std::rc::Rc;
 
 use countersign_contract::Schema;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 pub(crate) use shape::{Edge, Id, Named, Part, Prose, Shape};
 
 use crate::document::{Document, Node};
@@ -50,6 +50,9 @@ pub(crate) const CROSS_FIELD: [&str; 9] = [
     "oneOf",
     "then",
 ];
+
+/// What a look at a shape counts for, as bytes built. It ends any walk that grows exponentially.
+const VISIT_COST: usize = 4;
 
 static ANYTHING: Node = Node::Bool(true);
 
@@ -104,6 +107,7 @@ impl<'d> Shapes<'d> {
     }
 
     pub(crate) fn get(&mut self, id: Id) -> Result<Rc<Shape<'d>>, Unsupported> {
+        self.meter.spend(VISIT_COST)?;
         let shape = match &mut self.slots[id] {
             Slot::Done(shape) => return shape.clone(),
             Slot::Pending(nodes) => {
@@ -125,6 +129,20 @@ impl<'d> Shapes<'d> {
             Some(text) => Ok(schema_of(&text)),
             None => self.cut_input(root),
         }
+    }
+
+    /// An object and every subschema that speaks of that same object, such as its alternatives.
+    pub(crate) fn with_its_rules(&mut self, object: Id) -> Result<Vec<Rc<Shape<'d>>>, Unsupported> {
+        let (mut shapes, mut pending) = (Vec::new(), vec![object]);
+        let mut seen = HashSet::default();
+        while let Some(id) = pending.pop() {
+            let shape = self.get(id)?;
+            let rules =
+                shape.edges().into_iter().filter(|(at, _)| CROSS_FIELD.contains(&at.keyword));
+            pending.extend(rules.map(|(_, rule)| rule.id).filter(|id| seen.insert(*id)));
+            shapes.push(shape);
+        }
+        Ok(shapes)
     }
 
     /// An object's rules across fields, in a form fit for the root of an input schema. Clients drop

@@ -152,6 +152,12 @@ impl<'d> Shape<'d> {
         names.into_iter().flatten().filter_map(Value::as_str)
     }
 
+    /// The fields that it describes or requires.
+    pub(crate) fn mentioned(&self) -> impl Iterator<Item = &str> {
+        let described = self.properties().into_iter().flat_map(Named::keys);
+        described.map(|name| &**name).chain(self.required())
+    }
+
     /// Whether `type` names it.
     pub(crate) fn is(&self, kind: &str) -> bool {
         match self.data("type") {

@@ -54,6 +54,7 @@ impl<'d> Shapes<'d> {
         let mut family = Vec::<&Node>::new();
         let mut pending: Vec<_> = nodes.iter().rev().copied().collect();
         while let Some(schema) = pending.pop() {
+            self.meter.spend(family.len())?;
             if is_among(schema, &family) {
                 continue;
             }

@@ -64,6 +64,18 @@ fn more_than_twenty_thousand_operations_are_refused() {
 }
 
 #[test]
+fn alternatives_that_nest_in_each_other_do_not_multiply() {
+    let level = |at: usize| json!({"anyOf": vec![component(&format!("L{}", at + 1)); 200]});
+    let mut schemas: Map<_, _> = (0..10).map(|at| (format!("L{at}"), level(at))).collect();
+    schemas.insert("L10".into(), json!({"type": "string"}));
+    let body = content(json!({"properties": {"a": component("L0")}, "anyOf": [component("L0")]}));
+    let paths = json!({"/a": {"post": {"requestBody": body, "responses": {"200": body}}}});
+    let catalog = read(openapi(paths, schemas.into()).to_string());
+    assert!(catalog.operations()[0].binding.is_ok());
+    assert!(serde_json::to_vec(&catalog).unwrap().len() < 100_000);
+}
+
+#[test]
 fn references_cannot_multiply_a_large_part_without_bound() {
     let large = json!({"Large": {"type": "string", "description": "x".repeat(1 << 20)}});
     let fields: Map<_, _> = (0..5).map(|at| (format!("f{at}"), component("Large"))).collect();
