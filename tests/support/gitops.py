@@ -24,13 +24,12 @@ def flux_apply(namespace: Namespace, manifests: list[Json], *flags: str) -> None
 
 
 def flux_build(root: Path, kustomization: Json) -> list[Json]:
-    """What a Flux Kustomization makes of a folder that has no kustomization.yaml."""
+    """What a Flux Kustomization makes of a folder that has no kustomization.yaml: every YAML file below it."""
     folder = root / kustomization["spec"]["path"]
     generated = folder / "kustomization.yaml"
-    run(require("kustomize"), "create", "--autodetect", "--recursive", cwd=folder)
-    patches = kustomization["spec"].get("patches", [])
-    generated.write_text(yaml.safe_dump({**yaml.safe_load(generated.read_text()), "patches": patches}))
-    built = run("kustomize", "build", folder).stdout
+    resources = [str(file.relative_to(folder)) for file in sorted(folder.rglob("*.yaml"))]
+    generated.write_text(yaml.safe_dump({"resources": resources, "patches": kustomization["spec"].get("patches", [])}))
+    built = run(require("kustomize"), "build", folder).stdout
     generated.unlink()
     return list(yaml.safe_load_all(built))
 
