@@ -10,38 +10,44 @@ import html
 import re
 import statistics
 import time
+from collections.abc import Callable
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
-from support.backend import Reply
+from support import Json
+from support.backend import Backend, Reply
 from support.console import local_console, one_time_url
 from support.corpus import corpus
 from support.manifests import resource
+from support.namespace import Namespace
 from support.network import http_client
 from support.vendor import Vendor, installation
 
+T = TypeVar("T")
 RUNS = 9
 PATIENCE = 900
 
 
-def timed(action):
+def timed(action: Callable[..., T], *arguments: str, **options: Json) -> tuple[float, T]:
     started = time.perf_counter()
-    outcome = action()
+    outcome = action(*arguments, **options)
     return (time.perf_counter() - started) * 1000, outcome
 
 
-def drifted_product(namespace, backend):
+def drifted_product(namespace: Namespace, backend: Backend) -> Vendor:
     """All of the old description is published. After the drift, so is what still stands."""
     vendor = Vendor(namespace.name)
 
-    def describe(version):
+    def describe(version: str) -> None:
         backend.on("GET", f"/{version}", Reply(gzip.decompress(corpus(f"github-{version}.json.gz").read_bytes())))
         location = {"url": f"{backend.url}/{version}"}
         vendor.apply(resource("Source", "github", openapi=location, backend={"url": backend.url}, interval="1h"))
         vendor.await_condition("Source", "github", reason="Discovered")
 
-    def publish(version):
+    def publish(version: str) -> None:
         vendor.countersign("publish", version, "--allow-removals", timeout=PATIENCE)
         vendor.await_condition("Package", f"v{version}")
 
@@ -58,19 +64,19 @@ def drifted_product(namespace, backend):
     return vendor
 
 
-def waiting(client, api):
+def waiting(client: httpx.Client, api: str) -> list[Json]:
     capabilities = client.get(f"{api}/capabilities", params={"limit": 2000}).json()["items"]
     return [item for item in capabilities if item["reason"] == "Revoked" and item["fingerprint"]]
 
 
 @pytest.mark.timeout(3600)
-def test_console_pages_with_all_of_github(namespace, backend):
+def test_console_pages_with_all_of_github(namespace: Namespace, backend: Backend) -> None:
     vendor = drifted_product(namespace, backend)
-    baseline, _ = timed(lambda: vendor.kubectl("get", "capabilities"))
+    baseline, _ = timed(vendor.kubectl, "get", "capabilities")
 
     with local_console(vendor) as console, http_client(follow_redirects=True, timeout=PATIENCE) as client:
         url = one_time_url(console)
-        opening, _ = timed(lambda: client.get(url).raise_for_status())
+        opening, _ = timed(client.get, url)
         origin = f"http://{urlsplit(url).netloc}"
         base, api = f"{origin}/products/{vendor.name}", f"{origin}/v1/products/{vendor.name}"
         drifted = waiting(client, api)
@@ -84,12 +90,14 @@ def test_console_pages_with_all_of_github(namespace, backend):
         pages += ["/customers/customer-0/review", "/history"]
         print(f"{'page':44}{'first ms':>9}{'median ms':>11}{'of kubectl':>12}{'KiB':>7}")
         for page in pages:
-            runs = [timed(lambda page=page: client.get(base + page).raise_for_status()) for _ in range(RUNS)]
+            runs = [timed(client.get, base + page) for _ in range(RUNS)]
+            assert all(response.is_success for _, response in runs), page
             (first, response), median = runs[0], statistics.median(ms for ms, _ in runs)
             print(f"{page or '/':44.43}{first:9.0f}{median:11.0f}{median / baseline:12.2f}{len(response.text) >> 10:7}")
 
         while shown := re.findall(r'name="shown" value="([^"]+)"', client.get(f"{base}/causes").text):
             form = {"decision": "approve", "shown": [html.unescape(field) for field in shown]}
-            took, _ = timed(lambda form=form: client.post(f"{base}/decisions", data=form).raise_for_status())
+            took, response = timed(client.post, f"{base}/decisions", data=form)
+            response.raise_for_status()
             print(f"one click approved {len(shown)} in {took:.0f} ms")
         assert waiting(client, api) == []

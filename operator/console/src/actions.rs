@@ -158,7 +158,7 @@ impl Visit {
         let writes = stream::iter(objects).map(|o| async move { api.create(parameters, &o).await });
         let results: Vec<_> = writes.buffer_unordered(CONCURRENT_WRITES).collect().await;
         let created: Vec<_> = results.iter().flatten().map(ResourceExt::name_any).collect();
-        self.mirror.catch_up(|now| created.iter().all(|name| place(now).contains_key(name))).await;
+        self.catch_up(|now| created.iter().all(|name| place(now).contains_key(name))).await;
 
         let (done, total) = (created.len(), results.len());
         match results.into_iter().find_map(Result::err).map(Refusal::from) {
@@ -174,7 +174,7 @@ impl Visit {
         let same = Preconditions { uid: uid.clone(), resource_version: None };
         let api = Api::<K>::namespaced(self.client.clone(), self.namespace());
         api.delete_opt(&name, &DeleteParams::default().preconditions(same)).await?;
-        self.mirror.catch_up(|now| place(now).get(&name).is_none_or(|o| o.uid() != uid)).await;
+        self.catch_up(|now| place(now).get(&name).is_none_or(|o| o.uid() != uid)).await;
         Ok(())
     }
 }
@@ -189,6 +189,6 @@ fn check_current(standing: &Standing, shown: &Digest) -> Result<(), Refusal> {
 
 fn has_changed(name: &str) -> Refusal {
     Code::Conflict.because(format!(
-        "{name} has changed since you saw it, so nothing was approved; review it again"
+        "{name} has changed since you saw it, so this did nothing; review it again"
     ))
 }

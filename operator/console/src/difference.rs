@@ -119,8 +119,8 @@ fn shown(value: &Value) -> String {
         Value::Array(items) if !items.is_empty() && !items.iter().any(Value::is_object) => {
             items.iter().map(Value::to_string).collect::<Vec<_>>().join("  ")
         }
-        Value::Object(fields) if fields.len() > 1 => format!("{value:#}"),
-        _ => value.to_string(),
+        // Spaced, so that it wraps, but not a line for each keyword.
+        _ => format!("{value:#}").lines().map(str::trim_start).collect::<Vec<_>>().join(" "),
     }
 }
 

@@ -21,7 +21,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::PostParams;
 use kube::{Api, Client, Resource};
 
-use crate::mirror::{Mirror, Mirrors, View};
+use crate::mirror::{Mirrors, View};
 use crate::refusal::{Code, Refusal};
 use crate::web;
 
@@ -51,7 +51,6 @@ pub(crate) struct Visit {
     pub user: User,
     pub may: Rights,
     mirrors: Arc<Mirrors>,
-    pub mirror: Arc<Mirror>,
     pub view: Arc<View>,
     /// The Capabilities whose present fingerprint this user has approved.
     endorsed: HashSet<String>,
@@ -69,18 +68,9 @@ impl<S: Sync + Send> FromRequestParts<S> for Visit {
         if !parts.method.is_safe() {
             caller.catch_up_with_sources(namespace).await?;
         }
-        let mirror = caller.mirrors.open(&caller.client, namespace);
-        let view = mirror.view().await?;
+        let view = caller.mirrors.view(&caller.client, namespace).await?;
         let endorsed = endorsed_by(&user, &view);
-        Ok(Self {
-            client: caller.client,
-            user,
-            may,
-            mirrors: caller.mirrors,
-            mirror,
-            view,
-            endorsed,
-        })
+        Ok(Self { client: caller.client, user, may, mirrors: caller.mirrors, view, endorsed })
     }
 }
 
@@ -166,7 +156,7 @@ impl Caller {
         let is_current = |objects: &Objects| {
             objects.sources.values().map(catalog).eq(sources.values().map(catalog))
         };
-        self.mirrors.open(&self.client, namespace).catch_up(is_current).await;
+        self.mirrors.catch_up(&self.client, namespace, is_current).await;
         Ok(())
     }
 }
@@ -196,7 +186,11 @@ impl Visit {
 
     /// The product after this visit's own writes.
     pub(crate) async fn view_again(&self) -> Result<Arc<View>, Refusal> {
-        self.mirrors.open(&self.client, self.namespace()).view().await
+        self.mirrors.view(&self.client, self.namespace()).await
+    }
+
+    pub(crate) async fn catch_up(&self, has_arrived: impl Fn(&Objects) -> bool) {
+        self.mirrors.catch_up(&self.client, self.namespace(), has_arrived).await;
     }
 
     pub(crate) fn has_endorsed(&self, standing: &Standing) -> bool {

@@ -1,5 +1,8 @@
 //! What the console's server and the portal's have in common.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use axum::Router;
 use axum::extract::Request;
 use axum::http::header::{self, AsHeaderName};
@@ -7,14 +10,34 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 
 use crate::html;
 use crate::refusal::{Code, Refusal};
 
-pub(crate) async fn serve(listener: TcpListener, routes: Router) -> std::io::Result<()> {
+const MOST_CONNECTIONS: usize = 1024;
+/// Longer than the minute for which proxies commonly keep an idle connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(75);
+
+/// Not `axum::serve`, which would let strangers hold open all the files of the process that also
+/// answers admission.
+pub(crate) async fn serve(mut listener: TcpListener, routes: Router) -> std::io::Result<()> {
     let routes = routes.route("/healthz", get("ok\n")).layer(middleware::from_fn(protect));
-    axum::serve(listener, routes).await
+    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    loop {
+        let place = places.clone().acquire_owned().await.map_err(std::io::Error::other)?;
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(LONGEST_SILENCE)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        tokio::spawn(async move { (connection.await, drop(place)) });
+    }
 }
 
 async fn protect(request: Request, next: Next) -> Response {

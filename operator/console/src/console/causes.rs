@@ -56,6 +56,8 @@ pub(super) fn overview(screen: &Screen, items: &[Item]) -> Markup {
 }
 
 fn cause_row(screen: &Screen, cause: &Cause, alone: usize) -> Markup {
+    // On its own it would approve nothing.
+    let others = if alone == 0 { "&others=1" } else { "" };
     html! {
         tr {
             th scope="row" {
@@ -66,7 +68,7 @@ fn cause_row(screen: &Screen, cause: &Cause, alone: usize) -> Markup {
             }
             td data-label="Reaches" { (number(cause.names.len())) }
             td data-label="The only change in" { (number(alone)) }
-            td { a.button href=(screen.url(&format!("/causes?cause={}", cause.id))) { "Review" span.unseen { ": " (cause.label) } } }
+            td { a.button href=(screen.url(&format!("/causes?cause={}{others}", cause.id))) { "Review" span.unseen { ": " (cause.label) } } }
         }
     }
 }

@@ -73,8 +73,9 @@ impl Console {
         let mut console = Self::shared(listener, config.clone())?;
         let client = connect(config)?;
         // The product is read while the browser starts.
-        let mirror = console.gate.mirrors.open(&client, namespace);
-        tokio::spawn(async move { mirror.view().await });
+        let (mirrors, reader, product) =
+            (console.gate.mirrors.clone(), client.clone(), namespace.to_owned());
+        tokio::spawn(async move { mirrors.view(&reader, &product).await });
         let (owner, key) = Owner::new(client, address, namespace);
         console.url += &format!("open/{key}");
         console.gate.owner = Some(owner);

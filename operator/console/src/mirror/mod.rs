@@ -47,12 +47,33 @@ impl Mirrors {
     }
 
     /// `client` feeds the mirror, if it has to be started.
-    pub(crate) fn open(&self, client: &Client, namespace: &str) -> Arc<Mirror> {
+    fn open(&self, client: &Client, namespace: &str) -> Arc<Mirror> {
         let mut open = lock(&self.open);
         let live = open.remove(namespace).map(|(mirror, _)| mirror).filter(|m| m.is_live());
         let mirror = live.unwrap_or_else(|| Arc::new(Mirror::start(client, namespace, self.scope)));
         open.insert(namespace.to_owned(), (mirror.clone(), Instant::now()));
         mirror
+    }
+
+    /// A namespace that turns out to hold no product is not watched any longer.
+    pub(crate) async fn view(
+        &self,
+        client: &Client,
+        namespace: &str,
+    ) -> Result<Arc<View>, Refusal> {
+        let view = self.open(client, namespace).view().await;
+        view.inspect_err(|_| drop(lock(&self.open).remove(namespace)))
+    }
+
+    /// Waits until the copy shows something that is known to be true of the cluster. If it does
+    /// not, it is given up, so that the next view reads everything afresh.
+    pub(crate) async fn catch_up(
+        &self,
+        client: &Client,
+        namespace: &str,
+        has_arrived: impl Fn(&Objects) -> bool,
+    ) {
+        self.open(client, namespace).catch_up(has_arrived).await;
     }
 }
 
@@ -64,7 +85,7 @@ async fn drop_idle(open: Weak<Open>, idle: Duration) {
     }
 }
 
-pub(crate) struct Mirror {
+struct Mirror {
     contents: watch::Sender<Contents>,
     decider: Mutex<Decider>,
     _feeds: JoinSet<()>,
@@ -81,7 +102,7 @@ impl Mirror {
         self.contents.borrow().failure.is_none()
     }
 
-    pub(crate) async fn view(self: &Arc<Self>) -> Result<Arc<View>, Refusal> {
+    async fn view(self: &Arc<Self>) -> Result<Arc<View>, Refusal> {
         self.await_listing().await?;
         let mirror = self.clone();
         tokio::task::spawn_blocking(move || lock(&mirror.decider).view(&mirror.contents)).await?
@@ -93,9 +114,7 @@ impl Mirror {
         contents.failure.clone().filter(|_| contents.is_incomplete).map_or(Ok(()), Err)
     }
 
-    /// Waits until the copy shows something that is known to be true of the cluster. If it does
-    /// not, the mirror is given up, so that the next [`Mirrors::open`] reads everything afresh.
-    pub(crate) async fn catch_up(&self, has_arrived: impl Fn(&Objects) -> bool) {
+    async fn catch_up(&self, has_arrived: impl Fn(&Objects) -> bool) {
         if self.await_listing().await.is_err() {
             return;
         }

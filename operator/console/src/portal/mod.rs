@@ -29,7 +29,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::html::Page;
-use crate::mirror::{Mirror, Mirrors, Scope};
+use crate::mirror::{Mirrors, Scope};
 use crate::refusal::{Code, Refusal};
 use crate::review::{Consent, Review};
 use crate::web;
@@ -67,7 +67,6 @@ struct Guest {
     token: String,
     grant: Grant,
     installation: Arc<Decision>,
-    mirror: Arc<Mirror>,
     review: Arc<Review>,
 }
 
@@ -85,15 +84,14 @@ impl FromRequestParts<Arc<Portal>> for Guest {
                     && known.metadata.generation >= installation.metadata.generation
             })
         };
-        portal.mirrors.open(&portal.client, &namespace).catch_up(is_current).await;
-        let mirror = portal.mirrors.open(&portal.client, &namespace);
-        let view = mirror.view().await.map_err(unavailable)?;
+        portal.mirrors.catch_up(&portal.client, &namespace, is_current).await;
+        let view = portal.mirrors.view(&portal.client, &namespace).await.map_err(unavailable)?;
         let decision = view.outcome.installations.get(&customer).and_then(|p| p.decision.clone());
         let has_ended = view.outcome.history.origin_has_ended(&grant.origin);
         let decision = decision.filter(|decision| decision.origin == grant.origin && !has_ended);
         let installation = decision.ok_or_else(no_such_link)?;
         let review = view.review(&customer).await.map_err(unavailable)?;
-        Ok(Self { namespace, token, grant, installation, mirror, review })
+        Ok(Self { namespace, token, grant, installation, review })
     }
 }
 
@@ -144,7 +142,7 @@ async fn authorize(
     guest: Guest,
     form: Result<Form<Authorization>, FormRejection>,
 ) -> Result<Redirect, Refusal> {
-    let Guest { namespace, token, grant, installation, mirror, review } = &guest;
+    let Guest { namespace, token, grant, installation, review } = &guest;
     if form?.digest != review.digest {
         return Err(Code::Conflict.because(
             "Another version is on offer than the one that you saw, so nothing was authorized.",
@@ -157,7 +155,8 @@ async fn authorize(
         cluster::write_record(&portal.client, namespace, &record).await.map_err(unavailable)?;
         let (customer, recipient, digest) = (&review.customer, &grant.recipient, &review.digest);
         tracing::info!(namespace, customer, recipient, package, %digest, "consent");
-        mirror.catch_up(|objects| objects.records.contains_key(&record.name_any())).await;
+        let is_stored = |objects: &Objects| objects.records.contains_key(&record.name_any());
+        portal.mirrors.catch_up(&portal.client, namespace, is_stored).await;
     }
     // Relative, so that it also works under a path of the vendor's own site.
     Ok(Redirect::to(token))
