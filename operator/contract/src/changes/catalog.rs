@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::schema::{self, Side};
 use super::wording::unexplained;
-use super::{Cause, Change, binding, by_cause, policy, tidy};
+use super::{Change, binding, policy, tidy};
 use crate::{Catalog, Operation};
 
 /// As `countersign diff -o json` prints it. Each list is sorted by name.
@@ -50,10 +50,6 @@ impl CatalogDiff {
         }
         diff.added = added.into_iter().flatten().map(|operation| operation.name.clone()).collect();
         diff
-    }
-
-    pub fn causes(&self) -> Vec<Cause> {
-        by_cause(self.changed.iter().map(|tool| (tool.name.as_str(), tool.changes.as_slice())))
     }
 }
 
