@@ -225,13 +225,20 @@ def test_a_body_is_sent_on_delete_and_as_json_for_any_media_type(api):
 
 
 @pytest.mark.parametrize(
-    ("value", "encoded"), [("a/b", "a%2Fb"), ("a b", "a%20b"), ("a?x=1", "a%3Fx%3D1"), ("%2e%2e", "%252e%252e")]
+    ("value", "encoded"),
+    [
+        ("a/b", "a%2Fb"),
+        ("a b", "a%20b"),
+        ("a?x=1", "a%3Fx%3D1"),
+        ("%2e%2e", "%252e%252e"),
+        ("v1...v2/a", "v1...v2%2Fa"),
+    ],
 )
 def test_a_path_value_is_percent_encoded(api, value, encoded):
     assert api.sent("get_file", name=value).target == f"/v1/files/{encoded}"
 
 
-@pytest.mark.parametrize("value", ["..", ".", ""])
+@pytest.mark.parametrize("value", ["..", ".", "", "../admin", "a/../../admin", "..\\admin"])
 def test_a_path_value_that_is_no_segment_is_refused(api, value):
     assert "name" in api.refused("get_file", name=value)
 

@@ -6,7 +6,8 @@ use super::{percent, style};
 use crate::Error;
 use crate::json::{self, Members, Problem};
 
-const NOT_A_SEGMENT: Problem = r#"is part of a path, so it may not be empty, "." or "..""#;
+const NOT_A_SEGMENT: Problem =
+    r#"is part of a path, so it may not be empty or ".", nor have ".." as a step"#;
 
 pub(super) fn render(
     binding: &HttpBinding,
@@ -29,8 +30,10 @@ pub(super) fn render(
     Ok(path)
 }
 
+/// Some proxies decode a path and then resolve it, so `..` counts between encoded slashes too.
 fn leaves_its_place(segment: &str) -> bool {
-    matches!(segment, "" | "." | "..")
+    let mut steps = segment.split("%2F").flat_map(|step| step.split("%5C"));
+    matches!(segment, "" | ".") || (segment.contains("..") && steps.any(|step| step == ".."))
 }
 
 /// Returns a parameter that the segment holds, if it holds any.
@@ -58,7 +61,7 @@ fn render_segment<'b>(
 
 fn fill(path: &mut String, parameter: &Parameter, arguments: &Members<'_>) -> Result<(), Problem> {
     let value = arguments.get(&parameter.argument).ok_or("is required")?;
-    if leaves_its_place(&json::text(value)?) {
+    if matches!(&*json::text(value)?, "" | "." | "..") {
         return Err(NOT_A_SEGMENT);
     }
     let set = if parameter.allow_reserved { percent::RESERVED_IN_PATH } else { percent::DATA };
