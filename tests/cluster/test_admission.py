@@ -5,15 +5,20 @@ import pytest
 from support.kube import KubeError
 from support.manifests import merged, shop
 from support.vendor import Vendor, approval, capability, installation, package
+from support.waiting import eventually
 
 
 def test_selecting_an_operation_that_the_source_has_lost_is_a_conflict(vendor):
     vendor.describe(merged(shop(), {"paths": {"/orders/{id}": None}}))
 
-    with pytest.raises(KubeError, match="get_order") as refusal:
-        vendor.create(capability("get-order"))
+    def refusal():
+        try:
+            vendor.request("POST", "Capability", body=capability("get-order"), dryRun="All")
+        except KubeError as error:
+            return error
 
-    assert refusal.value.status == 409
+    refused = eventually(refusal, "the webhook's replica to learn of the change")
+    assert refused.status == 409 and "get_order" in str(refused)
 
 
 def test_what_refers_to_something_that_has_not_arrived_is_admitted_with_a_warning(namespace):

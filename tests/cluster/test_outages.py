@@ -136,9 +136,12 @@ def test_the_webhooks_certificate_renews_without_a_refused_request(cluster, name
         (webhook,) = Kube().get("MutatingWebhookConfiguration", "countersign")["webhooks"]
         return set(base64.b64decode(webhook["clientConfig"]["caBundle"]).split(b"-----END CERTIFICATE-----\n")[:-1])
 
-    try:
-        with cluster.operator_stopped("--set", "webhook.certificateLifetime=20s"):
+    def start_afresh(*helm_flags):
+        with cluster.operator_stopped(*helm_flags):
             cluster.system.delete("Secret", "countersign-webhook")
+
+    try:
+        start_afresh("--set", "webhook.certificateLifetime=30s")
         first, deadline = trusted(), time.monotonic() + PATIENCE
         # A certificate leaves the bundle only once it has expired.
         while first & trusted():
@@ -146,7 +149,7 @@ def test_the_webhooks_certificate_renews_without_a_refused_request(cluster, name
             namespace.request("POST", "Product", body=resource("Product", "shop"), dryRun="All")
             time.sleep(0.05)
     finally:
-        cluster.deploy()
+        start_afresh()
 
 
 def test_helm_uninstall_loses_no_data_stops_no_customer_and_leaves_no_namespace_hanging(

@@ -44,7 +44,8 @@ class Cluster:
 
         def holder() -> Json:
             identity = self.system.get("Lease", "countersign")["spec"].get("holderIdentity", "")
-            running = (pod for pod in self.operator_pods() if "deletionTimestamp" not in pod["metadata"])
+            staying = (pod for pod in self.operator_pods() if "deletionTimestamp" not in pod["metadata"])
+            running = (pod for pod in staying if pod["status"]["phase"] == "Running")
             return next((pod for pod in running if name_of(pod) in identity), None)
 
         return eventually(holder, "a leader", timeout=120)
