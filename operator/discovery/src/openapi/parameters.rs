@@ -57,11 +57,18 @@ impl<'d> Reader<'d> {
                     ("header", Some(name)) => name.to_ascii_lowercase(),
                     ("formdata", Some(name)) => name,
                     (_, Some(name)) if location_of(parameter).is_some() => name,
-                    _ if parameter.is("required") => {
-                        let why = "a required parameter of it has no name or no valid `in`";
-                        return Err(Unsupported::Malformed(why.into()));
+                    (_, Some(name)) => {
+                        let why = format!(
+                            "its parameter {name:?} is in {place:?}, which is no part of a request"
+                        );
+                        return Err(Unsupported::Malformed(why));
                     }
-                    _ => continue,
+                    (_, None) if parameter.is("required") => {
+                        return Err(Unsupported::Malformed(
+                            "a required parameter has no name".into(),
+                        ));
+                    }
+                    (_, None) => continue,
                 };
                 parameters.insert((place, name), parameter);
             }

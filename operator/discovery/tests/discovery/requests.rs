@@ -37,6 +37,12 @@ fn an_operations_parameter_replaces_its_paths() {
 }
 
 #[test]
+fn a_parameter_in_no_known_place_is_not_dropped_in_silence() {
+    let operation = at("/a", json!({"get": {"parameters": [{"name": "limit", "in": "querry"}]}}));
+    assert!(operation.unsupported().unwrap().contains(r#""limit" is in "querry""#));
+}
+
+#[test]
 fn credentials_and_identity_are_no_arguments() {
     let headers = ["Authorization", "Sudo", "X-Api-Key", "X-Forwarded-User", "X-Shop", "If-Match"];
     let mut parameters: Vec<_> = headers.map(|name| json!({"name": name, "in": "header"})).into();
