@@ -5,6 +5,8 @@
 
 pub mod auth;
 pub mod executor;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 pub mod gateway;
 mod mcp;
 pub mod outcome;

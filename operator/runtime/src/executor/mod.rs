@@ -4,6 +4,8 @@
 //! arguments), [`Executor::call`] and [`Tool::outcome`], under a [`Record`].
 
 mod call;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod limits;
 mod package;
 mod pins;

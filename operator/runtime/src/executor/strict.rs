@@ -11,7 +11,10 @@ use serde_json::{Map, Value};
 const MAX_VALUES: usize = 200_000;
 
 pub(super) fn parse(json: &str) -> serde_json::Result<Value> {
-    Strict { seen: &Cell::new(0) }.deserialize(&mut serde_json::Deserializer::from_str(json))
+    let mut parser = serde_json::Deserializer::from_str(json);
+    let value = Strict { seen: &Cell::new(0) }.deserialize(&mut parser)?;
+    parser.end()?;
+    Ok(value)
 }
 
 #[derive(Clone, Copy)]

@@ -10,6 +10,8 @@ mod descriptor;
 mod durable;
 mod evidence;
 mod find;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod housekeeping;
 mod params;
 mod policy;

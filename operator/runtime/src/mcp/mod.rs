@@ -4,6 +4,8 @@ mod answer;
 mod call;
 mod cancel;
 mod error;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod list;
 mod message;
 mod result;
