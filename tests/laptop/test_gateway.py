@@ -41,6 +41,10 @@ class World:
     variant: Callable[..., Server]
     """Another replica, with these changes to its Installation."""
 
+    def calls(self) -> int:
+        """How many operations have reached the backend."""
+        return sum(not request.path.startswith("/jobs/") for request in self.backend.requests)
+
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory, issuer) -> Iterator[World]:
@@ -143,13 +147,13 @@ FETCHED = [
 def test_every_surface_gives_the_same_outcome(world, over, scenario):
     caller, request, code, details, requests = SCENARIOS[scenario]
     caller = world.person if caller == "person" else caller
-    token, before = OverRest(world.main, caller).turn(*FETCHED), len(world.backend.requests)
+    token, before = OverRest(world.main, caller).turn(*FETCHED), world.calls()
 
     answer = over(world.main, caller).call("tools_run", **request, tool_turn_token=token)
 
     assert answer.code == code, answer
     assert not code or details.items() <= answer.details.items()
-    assert len(world.backend.requests) - before == requests
+    assert world.calls() - before == requests
 
 
 def test_every_surface_refuses_alike_when_the_state_is_against_a_run(over, rest, world, upgraded, starved):
@@ -161,7 +165,7 @@ def test_every_surface_refuses_alike_when_the_state_is_against_a_run(over, rest,
     first = over(world.main).call("tools_run", **keyed)
     old = OverRest(starved).turn("create_order")
     eventually(lambda: rest.call("tools_get", id="get_order", tool_turn_token=old).code, "the turn to expire")
-    before = len(world.backend.requests)
+    before = world.calls()
 
     assert over(world.main).call("tools_run", **keyed) == first
     for server, request, code in [
@@ -174,7 +178,7 @@ def test_every_surface_refuses_alike_when_the_state_is_against_a_run(over, rest,
         (starved, order | {"mode": "dry_run"}, "provider_not_ready"),
     ]:
         assert [over(server).call("tools_run", **request).code for _ in "12"] == [code, code]
-    assert len(world.backend.requests) == before
+    assert world.calls() == before
 
 
 def test_every_surface_is_rate_limited(over, throttled):
@@ -269,7 +273,7 @@ def test_a_quote_binds_its_turn_and_its_params(rest):
 
 def test_rehearsals_leave_no_request_no_record_and_no_charge(world):
     server = world.variant()
-    rest, before = OverRest(server, world.person), len(world.backend.requests)
+    rest, before = OverRest(server, world.person), world.calls()
     token = rest.turn("create_order", "print_label", "create_webhook", "export_orders", "list_orders")
 
     def rehearse(mode):
@@ -283,11 +287,11 @@ def test_rehearsals_leave_no_request_no_record_and_no_charge(world):
 
     eventually(lambda: server.process.stdout.count('"dry_run"') == 4, "the log of the dry runs")
     assert server.process.stdout.count('"tools_run"') == 4
-    assert (len(world.backend.requests), rest.evidence(), rest.credits()) == (before, [], 1000)
+    assert (world.calls(), rest.evidence(), rest.credits()) == (before, [], 1000)
 
 
 def test_no_surface_lists_or_calls_a_capability_around_its_policy(world):
-    plain, before = world.variant(surface="tools").mcp(world.person), len(world.backend.requests)
+    plain, before = world.variant(surface="tools").mcp(world.person), world.calls()
     guarded = {"print_label", "export_orders", "create_webhook"}
 
     assert {*GATEWAY_TOOLS, "create_order"} <= plain.tools().keys()
@@ -301,12 +305,14 @@ def test_no_surface_lists_or_calls_a_capability_around_its_policy(world):
             assert client.call(name, ORDER).is_error
         except McpError as error:
             assert error.code == -32602
-    assert len(world.backend.requests) == before
+    assert world.calls() == before
 
 
 def test_evidence_ties_a_result_to_its_search_and_keeps_params_as_a_hash(world, rest):
     found = rest.call("tools_search", query="place an order")
-    token = rest.call("tools_search", query="label", pack_id="shipping", tool_turn_token=found["tool_turn_token"])["tool_turn_token"]
+    token = rest.call("tools_search", query="label", pack_id="shipping", tool_turn_token=found["tool_turn_token"])[
+        "tool_turn_token"
+    ]
     token = rest.call("tools_get", id="create_order", tool_turn_token=token)["tool_turn_token"]
     request = call("create_order", {"quantity": 2, "item": "oolong"}, **LIVE, tool_turn_token=token)
     receipt = rest.call("tools_run", **request)["receipt"]["id"]

@@ -91,8 +91,7 @@ def test_concurrent_priced_runs_never_overdraw_and_a_higher_grant_adds_to_what_i
     assert OverRest(fleet.product.serve(auth=True)).credits() == PRICE
 
 
-def test_credits_come_back_only_when_the_run_surely_did_not_happen(fleet, backend, stall):
-    fleet.product.patch("Installation", limits={"timeout": "2s"})
+def test_credits_come_back_only_when_the_run_surely_did_not_happen(fleet, backend):
     fleet.start()
 
     def attempt(key: str) -> tuple[str | None, int]:
@@ -106,7 +105,7 @@ def test_credits_come_back_only_when_the_run_surely_did_not_happen(fleet, backen
     for key, reply, outcome in [
         ("rejected", Reply(status=422), ("backend_refused", 0)),
         ("broken", Reply(status=500), ("backend_refused", PRICE)),
-        ("slow", lambda _: stall.wait() and Reply(), ("backend_failed", PRICE)),
+        ("cut short", Reply("{", headers={"Content-Length": "9"}), ("backend_failed", PRICE)),
     ]:
         backend.default = reply
         assert attempt(key) == outcome
@@ -168,7 +167,7 @@ def test_evidence_is_read_at_any_replica_keeps_params_on_request_and_expires(fle
     )
     fleet.start()
     receipt = fleet.first.run("get_order", {"id": 5})["receipt"]["id"]
-    assert fleet.last.http.get(f"/receipts/{receipt}").json()["params"] == {"id": 5}
+    assert eventually(lambda: fleet.last.http.get(f"/receipts/{receipt}").json().get("params")) == {"id": 5}
     request = {"id": "list_orders", "tool_turn_token": fleet.first.turn("list_orders")}
     receipts = {answer["receipt"]["id"] for _ in range(5) for answer in fleet.at_once(50, request)}
     eventually(lambda: {record["receipt_id"] for record in fleet.last.evidence()} == {receipt, *receipts})

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
@@ -19,6 +20,9 @@ use crate::outcome::Outcome;
 use crate::refusal::{Code, Refusal};
 use crate::store::RunState;
 use crate::telemetry::Record;
+
+/// A store that hangs holds a plain run up no longer than this.
+const EVIDENCE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -159,7 +163,7 @@ impl Gateway {
         let is_behind = self.keep(&trail, Some(&answer));
         // What changed something is on record before anybody hears of it.
         if is_behind || tool.risk.mutates() {
-            self.journal.flush().await;
+            let _ = tokio::time::timeout(EVIDENCE_PATIENCE, self.journal.flush()).await;
         }
         answer.into_outcome()
     }

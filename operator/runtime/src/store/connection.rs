@@ -22,6 +22,7 @@ const MIGRATIONS: [(&str, &str); 1] = [("state", include_str!("../../migrations/
 /// Thousands of runtimes may share one server.
 const POSTGRES_CONNECTIONS: u32 = 4;
 const IDLE_TIME: Duration = Duration::from_secs(60);
+/// The pool keeps trying a server that refuses connections for this long.
 const ACQUIRE_TIME: Duration = Duration::from_secs(5);
 
 enum Engine {
@@ -86,7 +87,7 @@ impl Engine {
 
     async fn open(&self, url: &str) -> Result<AnyPool, Error> {
         sqlx::any::install_default_drivers();
-        let options = AnyPoolOptions::new().acquire_timeout(ACQUIRE_TIME).idle_timeout(IDLE_TIME);
+        let options = AnyPoolOptions::new().idle_timeout(IDLE_TIME);
         let options = match self {
             Self::Sqlite(file) => {
                 // SQLite's migrations take no lock, and two `serve` processes may share a file.
@@ -96,7 +97,7 @@ impl Engine {
             }
             Self::Postgres { .. } => {
                 migrate(url, None).await?;
-                options.max_connections(POSTGRES_CONNECTIONS)
+                options.max_connections(POSTGRES_CONNECTIONS).acquire_timeout(ACQUIRE_TIME)
             }
         };
         Ok(options.connect_lazy(url)?)

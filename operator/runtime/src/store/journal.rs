@@ -13,7 +13,6 @@ use super::{Evidence, Store};
 
 const LINGER: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// What is held for a store that is down. Each run's log line still names its receipt.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 
@@ -65,14 +64,14 @@ impl Journal {
         queue.bytes > MAX_QUEUED_BYTES / 4
     }
 
-    /// Waits until what has been appended is stored, unless the store is down or slow.
+    /// Waits until what has been appended is stored, or until the store has failed to take it.
     pub async fn flush(&self) {
         let accepted = self.queue().accepted;
         let is_over = |progress: &Progress| progress.is_failing || progress.written >= accepted;
         let mut progress = self.progress.subscribe();
         if !is_over(&progress.borrow()) {
             self.hurry.notify_one();
-            let _ = timeout(LONGEST_WAIT, progress.wait_for(is_over)).await;
+            let _ = progress.wait_for(is_over).await;
         }
     }
 
