@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.load import Load
+from bench.report import report
 from bench.servers import ARGUMENTS, DESCRIPTION, REPLIES, Servers, Started
 from support import Json
 from support.binary import countersign
@@ -19,10 +20,6 @@ from support.issuer import Issuer
 from support.runtime import memory_mib
 
 PLAIN = "Countersign, small"
-
-
-def report(what: str, value: float, target: float, unit: str = "×") -> None:
-    print(f"  {what:<64}{value:>8.2f} {unit:<4} target {target:<5g}{'met' if value <= target else 'MISSED'}")
 
 
 def github() -> Json:
@@ -46,7 +43,9 @@ def calls(servers: Servers, options: argparse.Namespace) -> None:
     for name, server in {"Countersign": ours, **peers}.items():
         loads |= {f"{name}, {size}": server.call(size) for size in REPLIES}
     variants = {"a JWT": ours.call("small", issuer.person_token("alice"))}
-    variants |= catalog_loads(servers.countersign("catalog", DESCRIPTION, surface="catalog"))
+    catalog = servers.countersign("catalog", DESCRIPTION, surface="catalog")
+    for store, server in {"no store": servers.as_in_a_pod(catalog), "SQLite": catalog}.items():
+        variants |= {f"{name} with {store}": load for name, load in catalog_loads(server).items()}
     if CORPUS.is_dir():
         both = github()
         both["paths"] |= DESCRIPTION["paths"]
@@ -147,4 +146,5 @@ def main() -> None:
             PARTS[part](servers, options)
 
 
-main()
+if __name__ == "__main__":
+    main()

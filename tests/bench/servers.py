@@ -83,9 +83,11 @@ class Servers(ExitStack):
         return self._mcp(port, binary(), "serve", "--dir", product.dir, key, *listen)
 
     def as_in_a_pod(self, served: Started) -> Started:
-        """`serve` reads a product's manifests and then becomes `countersign runtime`. A pod starts there."""
+        """`serve` reads the manifests and then becomes `countersign runtime`. A pod starts there, with no store."""
         words, port = Path(f"/proc/{served.pid}/cmdline").read_text().split("\0"), free_port()
-        config = words[words.index("--config") + 1]
+        settings = json.loads(Path(words[words.index("--config") + 1]).read_text())
+        config = self.folder / f"pod-{port}.json"
+        config.write_text(json.dumps(settings | {"sqliteFile": None}))
         return self._mcp(port, binary(), "runtime", "--local", "--listen", f"127.0.0.1:{port}", "--config", config)
 
     def peers(self, description: Json, calls: bool) -> dict[str, Started]:
