@@ -8,17 +8,22 @@ import json
 import os
 import statistics
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from support.backend import Reply
+from bench.load import cpu_seconds
+from bench.report import report
+from support import Json
+from support.backend import Backend, Reply
+from support.cluster import Cluster
 from support.corpus import corpus
 from support.kube import Kube, manifest, name_of
 from support.manifests import resource
-from support.namespace import condition
+from support.namespace import Namespace, condition
 from support.processes import run
+from support.runtime import memory_mib
 from support.vendor import Vendor, approval, installation, package
 from support.waiting import eventually
 
@@ -28,29 +33,26 @@ PATIENCE = 900
 IDLE_SECONDS = 60
 
 
-def report(what, value, target, unit="×"):
-    print(f"  {what:<64}{value:>8.2f} {unit:<4} target {target:<5g}{'met' if value <= target else 'MISSED'}")
-
-
-def seconds(action):
+def seconds(*steps: Callable[[], object]) -> float:
     started = time.monotonic()
-    action()
+    for step in steps:
+        step()
     return time.monotonic() - started
 
 
-def create_all(kube, items):
+def create_all(kube: Kube, items: list[Json]) -> None:
     with ThreadPoolExecutor(WRITERS) as writers:
         list(writers.map(kube.create, items))
 
 
-def await_approved(vendor, count):
-    def approved():
+def await_approved(vendor: Vendor, count: int) -> None:
+    def approved() -> bool:
         return vendor.get("Product", "github")["status"].get("approved") == count
 
     eventually(approved, f"{count} approved", PATIENCE, interval=0.02)
 
 
-def plain_kind():
+def plain_kind() -> None:
     """A custom resource with no webhook and no controller: what the API server alone takes."""
     schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
@@ -60,7 +62,7 @@ def plain_kind():
     run("kubectl", "wait", "--for=condition=Established", "crd/plains.bench.test")
 
 
-def select_and_approve(vendor, floor, operations):
+def select_and_approve(vendor: Vendor, floor: Namespace, operations: list[Json]) -> tuple[list[str], list[Json]]:
     selections = [
         resource("Capability", each["name"].replace("_", "-"), source="github", operation=each["name"])
         for each in operations
@@ -73,14 +75,14 @@ def select_and_approve(vendor, floor, operations):
     plain_kind()
     plain = [{**item, "apiVersion": "bench.test/v1", "kind": "Plain"} for item in selections + approvals]
     floor_seconds = seconds(lambda: create_all(floor, plain))
-    ours = seconds(lambda: (create_all(vendor, selections + approvals), await_approved(vendor, len(selections))))
+    ours = seconds(lambda: create_all(vendor, selections + approvals), lambda: await_approved(vendor, len(selections)))
     print(f"  {len(plain)} plain writes took {floor_seconds:.1f} s, and the decisions {ours:.1f} s")
     report("selecting and approving all of GitHub, against plain writes", ours / floor_seconds, 4)
     return [name_of(selection) for selection in selections], approvals
 
 
-def single_approvals(vendor, approvals):
-    def visible(decision):
+def single_approvals(vendor: Vendor, approvals: list[Json]) -> None:
+    def visible(decision: Json) -> float:
         name = decision["spec"]["capability"]
         vendor.delete("Approval", name_of(decision))
         vendor.await_reason("Capability", name, "AwaitingApproval")
@@ -94,15 +96,15 @@ def single_approvals(vendor, approvals):
     report("one Approval to its status, 99th percentile", statistics.quantiles(times, n=100)[98], 0.5, "s")
 
 
-def await_deployments(namespace):
-    def ready():
+def await_deployments(namespace: Namespace) -> None:
+    def ready() -> bool:
         table = namespace.kubectl("get", "deployments", "--no-headers").stdout
         return table.count(" 1/1 ") == CUSTOMERS
 
     eventually(ready, "the Deployments", PATIENCE, interval=1)
 
 
-def customers(vendor, floor):
+def customers(vendor: Vendor, floor: Namespace) -> None:
     """The bare Deployments run the same pod, so the ratio is what the operator and the other objects add."""
     vendor.apply(installation("model", "1.0.9"))
     vendor.await_serving("model", "1.0.9")
@@ -113,53 +115,50 @@ def customers(vendor, floor):
             floor.apply(manifest(kind, name, **content))
     vendor.delete("Installation", "model")
 
-    def bare(name):
+    def bare(name: str) -> Json:
         template = {**model, "metadata": {**model["metadata"], "labels": {"app": name}}}
         return manifest("Deployment", name, spec={"selector": {"matchLabels": {"app": name}}, "template": template})
 
-    def all_serving():
+    def all_serving() -> bool:
         return vendor.kubectl("get", "installations", "--no-headers").stdout.count(" Serving ") == CUSTOMERS
 
     names = [f"customer{number}" for number in range(CUSTOMERS)]
-    floor_seconds = seconds(lambda: (create_all(floor, [bare(name) for name in names]), await_deployments(floor)))
+    floor_seconds = seconds(lambda: create_all(floor, [bare(name) for name in names]), lambda: await_deployments(floor))
     floor.kubectl("delete", "deployments,plains", "--all", "--wait=false", timeout=PATIENCE)
     eventually(lambda: not floor.all("Pod"), "the bare pods to go", PATIENCE, interval=2)
     installations = [installation(name, "1.0.9") for name in names]
-    ours = seconds(lambda: (create_all(vendor, installations), eventually(all_serving, "", PATIENCE, interval=1)))
+    ours = seconds(lambda: create_all(vendor, installations), lambda: eventually(all_serving, "", PATIENCE, interval=1))
     print(f"  {CUSTOMERS} bare Deployments took {floor_seconds:.1f} s, and as many customers {ours:.1f} s")
     report("customers ready, against bare Deployments", ours / floor_seconds, 1.5)
 
 
-def idle(cluster, vendor):
+def idle(cluster: Cluster, vendor: Vendor) -> None:
     container = cluster.leader()["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
     tasks = run("ctr", "-n", "k8s.io", "tasks", "ls").stdout.splitlines()
-    process = Path("/proc", next(line.split()[1] for line in tasks if line.startswith(container)))
-
-    def cpu_seconds():
-        fields = (process / "stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    pid = int(next(line.split()[1] for line in tasks if line.startswith(container)))
 
     time.sleep(10)
-    cpu, writes = cpu_seconds(), len(cluster.operator_writes(vendor.name))
+    cpu, writes = cpu_seconds(pid), len(cluster.operator_writes(vendor.name))
     time.sleep(IDLE_SECONDS)
-    report("idle: share of a core", (cpu_seconds() - cpu) / IDLE_SECONDS * 100, 1, "%")
+    report("idle: share of a core", (cpu_seconds(pid) - cpu) / IDLE_SECONDS * 100, 1, "%")
     report("idle: writes", len(cluster.operator_writes(vendor.name)) - writes, 0, "")
-    resident = int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    report("idle: the leader's resident memory", resident / 2**20, 150, "MiB")
+    report("idle: the leader's resident memory", memory_mib(pid), 150, "MiB")
 
 
-def drift(vendor, backend, description, approved):
+def drift(vendor: Vendor, backend: Backend, description: Json, approved: int) -> None:
     operations = [each for item in description["paths"].values() for each in item.values() if "operationId" in each]
     for each in operations[:300]:
         each.setdefault("parameters", []).append({"name": "tenant", "in": "query", "schema": {"type": "string"}})
     backend.on("GET", "/drifted.json", Reply.json(description))
     moved = {"openapi": {"url": f"{backend.url}/drifted.json"}}
-    took = seconds(lambda: (vendor.patch("Source", "github", spec=moved), await_approved(vendor, approved - 300)))
+    took = seconds(lambda: vendor.patch("Source", "github", spec=moved), lambda: await_approved(vendor, approved - 300))
     report("fetching a description that revokes 300, to their statuses", took, 10, "s")
 
 
 @pytest.mark.timeout(3600)
-def test_the_operator_at_fleet_scale(cluster, new_namespace, backend):
+def test_the_operator_at_fleet_scale(
+    cluster: Cluster, new_namespace: Callable[[], Namespace], backend: Backend
+) -> None:
     vendor, floor = Vendor(new_namespace().name), new_namespace()
     description = json.loads(gzip.decompress(corpus("github-new.json.gz").read_bytes()))
     backend.on("GET", "/github.json", Reply.json(description))
