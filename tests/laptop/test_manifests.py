@@ -96,6 +96,16 @@ def test_an_edit_leaves_the_other_documents_byte_for_byte(product, backend):
     assert not file.exists()
 
 
+def test_a_new_object_goes_to_the_folder_of_its_kind(product, backend):
+    product.ship(shop(), backend.url)
+    (product.dir / "customers").mkdir()
+    (product.dir / "installation-acme.yaml").rename(product.dir / "customers/acme.yaml")
+
+    product.run("install", "beta", "--package", "1.0.0")
+
+    assert (product.dir / "customers/installation-beta.yaml").exists()
+
+
 def test_kubectl_sees_only_manifests_and_none_names_a_namespace(product, backend):
     product.ship(shop(), backend.url).serve(auth=True)
 

@@ -111,7 +111,7 @@ impl Manifests {
             }
             (Action::Create(manifest), None) => {
                 let admitted = schema::admit(&key, manifest.clone())?;
-                let path = self.root.join(format!("{}-{}.yaml", key.kind.to_lowercase(), key.name));
+                let path = self.new_file(&key);
                 let position = self.files.entry(path.clone()).or_default().push(manifest);
                 (path, position, Some(admitted))
             }
@@ -134,6 +134,15 @@ impl Manifests {
         }
         self.unsaved.insert(path);
         Ok(())
+    }
+
+    /// Beside the first and the last of its kind if they share a folder, and else at the top.
+    fn new_file(&self, Key { kind, name }: &Key) -> PathBuf {
+        let bound = |name: &str| Key { kind: kind.clone(), name: name.to_owned() };
+        let mut others = self.index.range(bound("")..bound("~")).map(|(_, at)| at.file.parent());
+        let first = others.next().flatten();
+        let shared = first.filter(|_| others.next_back().is_none_or(|last| last == first));
+        shared.unwrap_or(&self.root).join(format!("{}-{name}.yaml", kind.to_lowercase()))
     }
 
     pub(super) fn save(&mut self) -> Result<()> {

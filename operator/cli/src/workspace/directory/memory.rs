@@ -36,6 +36,13 @@ pub(super) struct Memory {
     unsaved_catalogs: Vec<Archive>,
 }
 
+/// Wrapped, because `kustomize create --autodetect` takes any file for a manifest that reads as one.
+#[derive(Serialize, Deserialize)]
+struct StoredRecord {
+    format: Format<1>,
+    record: Arc<AuditRecord>,
+}
+
 /// A Source's last good discovery.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct LastDiscovery {
@@ -59,9 +66,11 @@ impl Memory {
             Part::Whole => String::new(),
             Part::Shipped => Action::Publication.to_string(),
         };
-        let records = RECORDS.read_all::<Arc<AuditRecord>>(&root, &prefix)?.into_values();
+        let records = RECORDS.read_all::<StoredRecord>(&root, &prefix)?.into_values();
         Ok(Self {
-            records: records.map(|record| (record.name_any(), record)).collect(),
+            records: records
+                .map(|StoredRecord { record, .. }| (record.name_any(), record))
+                .collect(),
             sources: SOURCES.read_all(&root, "")?,
             archives,
             root,
@@ -117,7 +126,11 @@ impl Memory {
         }
         for record in outcome.history.unstored() {
             let file = format!("{}-{}", record.spec.entry.action, record.name_any());
-            RECORDS.write(&self.root, &file, record)?;
+            RECORDS.write(
+                &self.root,
+                &file,
+                &StoredRecord { format: Format, record: record.clone() },
+            )?;
             self.records.insert(record.name_any(), record.clone());
         }
         for source in std::mem::take(&mut self.unsaved_sources) {

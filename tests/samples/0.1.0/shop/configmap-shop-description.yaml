@@ -1,0 +1,6 @@
+apiVersion: v1
+binaryData:
+  openapi.yaml.gz: H4sIAAAAAAAC/42QMU/EMAyF9/4Kq3N1V7gtI7AgncTAiBhCaq45tbGJXaTqlP9OmvZOsDEles/252diDJa9gcOu3R0qHz7JwEW9DmjgtSdu4BujeAoG6rs6VWy1F1MB7Cl22Vm+ACfU3EaM0Wqufe4MDF70pZQ0INM42jgbOGYRtEegzYkoTEFQcnt937Z1fjsUFz1rgT5RwJRSoTCJrjyAPywX0SoW2mbfiI/FAhtW5GZH/JpQ9IG6+TpwFX3EPE/jhDfZUVAMSz7LPHhXqPuzLNtdxPU42uVkM+eL0ccZnTa/Rr15xfG9AY7LxupL0kW79YhGH04pXVPCf49S/QADOm38vQEAAA==
+kind: ConfigMap
+metadata:
+  name: shop-description
