@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.directory import audit, contents, drifted_shop, redescribe, status
-from support.manifests import openapi, operation, shop
+from support.manifests import openapi, operation, resource, shop
 
 
 @pytest.fixture
@@ -49,13 +49,14 @@ def test_a_glob_skips_what_is_unsupported_and_its_name_is_an_error(product, back
     assert set(status(product)) == {"create-order"}
 
 
-def test_operations_whose_capability_names_would_collide_get_one_each(product, backend):
-    product.init(openapi({"/a": {"get": operation("listItems")}}), backend.url, "--prefix", "eu-west")
-    product.init(openapi({"/b": {"get": operation("listItems")}}), backend.url, "--prefix", "eu_west", "--name", "b")
+def test_an_operation_whose_capability_name_is_taken_gets_another(product, backend):
+    product.init(shop(), backend.url).add(resource("Capability", "list-orders", source="shop", operation="get_order"))
 
-    product.run("select", "*")
+    product.run("select", "list_orders", "get_order")
 
-    assert len({row["tool"] for row in status(product).values() if row["ready"]}) == 2
+    tools = {name: row["tool"] for name, row in status(product).items() if row["ready"]}
+    assert tools.pop("list-orders") == "get_order"
+    assert list(tools.values()) == ["list_orders"]
 
 
 def test_a_second_source_cannot_take_a_tool_name(selected, backend):
