@@ -49,25 +49,27 @@ struct Issued {
 
 /// Returns once the API server trusts a certificate, and keeps it that way.
 pub(crate) async fn maintain(context: Arc<Context>) -> watch::Receiver<Arc<ServerConfig>> {
-    let (sender, receiver) = watch::channel(refresh_until_done(&context).await);
+    let (first, mut period) = refresh_until_done(&context).await;
+    let (sender, receiver) = watch::channel(Arc::new(first));
     tokio::spawn(async move {
-        let period = (context.options.certificate_lifetime.0 / 20).min(LONGEST_WAIT);
         let configuration = Api::<MutatingWebhookConfiguration>::all(context.client.clone());
         let only_ours =
             watcher::Config::default().fields(&format!("metadata.name={}", context.options.name));
         let mut edits = watcher(configuration, only_ours).default_backoff().boxed();
         loop {
             let _edited_or_due = tokio::time::timeout(period, edits.next()).await;
-            sender.send_replace(refresh_until_done(&context).await);
+            let config;
+            (config, period) = refresh_until_done(&context).await;
+            sender.send_replace(Arc::new(config));
         }
     });
     receiver
 }
 
-async fn refresh_until_done(context: &Context) -> Arc<ServerConfig> {
+async fn refresh_until_done(context: &Context) -> (ServerConfig, Duration) {
     loop {
         match refresh(context).await {
-            Ok(config) => return Arc::new(config),
+            Ok(refreshed) => return refreshed,
             // Another replica got there first.
             Err(Error::Store(error)) if matches!(&*error, kube::Error::Api(s) if s.code == 409) => {
             }
@@ -79,7 +81,8 @@ async fn refresh_until_done(context: &Context) -> Arc<ServerConfig> {
     }
 }
 
-async fn refresh(context: &Context) -> Result<ServerConfig, Error> {
+/// Returns what to serve, and how soon to look again.
+async fn refresh(context: &Context) -> Result<(ServerConfig, Duration), Error> {
     let name = format!("{}-webhook", context.options.name);
     let secrets = Api::<Secret>::default_namespaced(context.client.clone());
     let mut secret = secrets.get_opt(&name).await?.unwrap_or_default();
@@ -89,7 +92,7 @@ async fn refresh(context: &Context) -> Result<ServerConfig, Error> {
 
     let (now, lifetime) = (SystemTime::now(), context.options.certificate_lifetime.0);
     let mut issued: Vec<_> = stored.iter().filter(|issued| issued.expires > now).cloned().collect();
-    if issued.last().is_none_or(|newest| newest.is_older(now, 2, lifetime)) {
+    if issued.last().is_none_or(|newest| newest.at + newest.life().min(lifetime) / 2 <= now) {
         let host = format!("{name}.{}.svc", context.client.default_namespace());
         issued.push(Issued::new(host, now, lifetime)?);
     }
@@ -102,11 +105,11 @@ async fn refresh(context: &Context) -> Result<ServerConfig, Error> {
         };
     }
     trust(context, issued.iter().map(|issued| issued.certificate.as_str()).collect()).await?;
-    issued
-        .iter()
-        .rfind(|issued| issued.is_older(now, 8, lifetime))
-        .unwrap_or(&issued[0])
-        .server_config()
+    // The configured lifetime may have changed since some of them were issued.
+    let shortest = issued.iter().map(Issued::life).fold(lifetime, Duration::min);
+    let served =
+        issued.iter().rfind(|issued| issued.at + shortest / 8 <= now).unwrap_or(&issued[0]);
+    Ok((served.server_config()?, (shortest / 20).min(LONGEST_WAIT)))
 }
 
 async fn trust(context: &Context, bundle: String) -> kube::Result<()> {
@@ -132,10 +135,8 @@ impl Issued {
         Ok(Self { at: now, expires: now + lifetime, certificate, key: key.serialize_pem() })
     }
 
-    /// Whether one `part`th of its life has gone, or of a shorter life that is now configured.
-    fn is_older(&self, now: SystemTime, part: u32, lifetime: Duration) -> bool {
-        let life = self.expires.duration_since(self.at).unwrap_or_default().min(lifetime);
-        self.at + life / part <= now
+    fn life(&self) -> Duration {
+        self.expires.duration_since(self.at).unwrap_or_default()
     }
 
     fn server_config(&self) -> Result<ServerConfig, Error> {
