@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from support.kube import KubeError, name_of
+from support.kube import name_of
 from support.manifests import openapi, operation
-from support.namespace import PATIENCE, condition
+from support.namespace import PATIENCE, condition, until_accepted
 from support.vendor import Vendor, approval, capability, description_map, installation, package
 from support.waiting import eventually
 
@@ -60,19 +60,6 @@ class Run:
     def description(self):
         return openapi({f"/{tool.name}": tool.described() for tool in self.tools})
 
-    def write(self, change):
-        """Retries while a webhook replica is dying. An earlier try may have gone through."""
-
-        def attempt():
-            try:
-                change()
-            except KubeError as error:
-                if error.status not in (404, 409):
-                    raise
-            return True
-
-        eventually(attempt, "the write", PATIENCE)
-
     def redescribe(self):
         self.is_broken = False
         self.vendor.describe(self.description())
@@ -96,7 +83,7 @@ class Run:
     def select(self, tool):
         if not tool.selected:
             tool.selected = True
-            self.write(lambda: self.vendor.create(capability(tool.name)))
+            until_accepted(lambda: self.vendor.create(capability(tool.name)))
             self.decisions["selection"] += 1
             if tool.method == "get":
                 tool.standing["pin"] = tool.wording
@@ -106,13 +93,13 @@ class Run:
         if tool.selected:
             tool.selected = False
             tool.standing.pop("pin", None)
-            self.write(lambda: self.vendor.delete("Capability", tool.name))
+            until_accepted(lambda: self.vendor.delete("Capability", tool.name))
             self.decisions["deselection"] += 1
 
     def approve(self, tool):
         if tool.selected and len(tool.approvals) < 4:
             decision = approval(tool.name, self.vendor.fingerprint(tool.name))
-            self.write(lambda: self.vendor.create(decision))
+            until_accepted(lambda: self.vendor.create(decision))
             tool.standing[name_of(decision)] = tool.wording
             tool.approvals.append(name_of(decision))
             self.decisions["approval"] += 1
@@ -121,7 +108,7 @@ class Run:
         if tool.approvals:
             name = tool.approvals.pop(self.rng.randrange(len(tool.approvals)))
             self.withdrawn.append(self.vendor.get("Approval", name))
-            self.write(lambda: self.vendor.delete("Approval", name))
+            until_accepted(lambda: self.vendor.delete("Approval", name))
             tool.standing.pop(name, None)
             self.decisions["withdrawal"] += 1
 
@@ -129,9 +116,9 @@ class Run:
         if self.withdrawn:
             old = self.rng.choice(self.withdrawn)
             copy = {**old, "metadata": {key: old["metadata"][key] for key in ("name", "annotations")}}
-            self.write(lambda: self.vendor.create(copy))
+            until_accepted(lambda: self.vendor.create(copy))
             self.vendor.await_reason("Approval", name_of(old), "Withdrawn")
-            self.write(lambda: self.vendor.delete("Approval", name_of(old)))
+            until_accepted(lambda: self.vendor.delete("Approval", name_of(old)))
 
     def publish(self, _):
         tools = [tool for tool in self.tools if tool.selected]
@@ -139,23 +126,23 @@ class Run:
             return
         self.published += 1
         version = f"1.0.{self.published}"
-        self.write(lambda: self.vendor.create(package(version, *(tool.name for tool in tools))))
+        until_accepted(lambda: self.vendor.create(package(version, *(tool.name for tool in tools))))
         if not all(tool.standing for tool in tools):
             self.vendor.await_reason("Package", f"v{version}", "CapabilitiesNotApproved")
-            self.write(lambda: self.vendor.delete("Package", f"v{version}"))
+            until_accepted(lambda: self.vendor.delete("Package", f"v{version}"))
             return
         digest = self.vendor.await_condition("Package", f"v{version}")["status"]["digest"]
         self.packages[version] = digest, {tool.name: tool.shipped() for tool in tools}
         self.decisions["publication"] += 1
         for old in [old for old in list(self.packages)[:-KEPT_PACKAGES] if old != self.serving]:
-            self.write(lambda old=old: self.vendor.delete("Package", f"v{old}"))
+            until_accepted(lambda old=old: self.vendor.delete("Package", f"v{old}"))
             self.decisions["deletion"] += 1
             del self.packages[old]
 
     def install(self, _):
         version = self.packages and self.rng.choice(list(self.packages))
         if version and version != self.serving:
-            self.write(lambda: self.vendor.apply(installation("acme", version)))
+            until_accepted(lambda: self.vendor.apply(installation("acme", version)))
             self.decisions["upgrade" if self.serving else "installation"] += 1
             self.vendor.await_serving("acme", version)
             self.serving, self.client = version, self.vendor.mcp("acme")

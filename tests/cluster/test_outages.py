@@ -9,11 +9,11 @@ from functools import partial
 
 import pytest
 
-from support.kube import Kube, KubeError, name_of
+from support.kube import Kube, name_of
 from support.load import steady_calls
 from support.manifests import openapi, operation, resource, shop_with_quantity_required
 from support.mcp import Mcp
-from support.namespace import PATIENCE
+from support.namespace import PATIENCE, until_accepted
 from support.processes import run
 from support.vendor import Vendor, approval, capability, description_map
 from support.waiting import eventually
@@ -48,20 +48,6 @@ def test_the_operator_converges_by_itself_after_the_api_server_was_down(cluster,
     vendor.describe(shop_with_quantity_required())
     vendor.await_reason("Capability", "create-order", "Revoked")
     vendor.install("acme").call("create_order", {"item": "tea"}).json()
-
-
-def until_accepted(decide):
-    """Retries as a client would while a webhook replica is dying. An earlier try may have gone through."""
-
-    def attempt():
-        try:
-            decide()
-        except KubeError as error:
-            if error.status not in (404, 409):
-                raise
-        return True
-
-    eventually(attempt, "the decision to be admitted", PATIENCE)
 
 
 def test_killing_the_leader_during_200_decisions_leaves_one_record_for_each(cluster, namespace, backend):

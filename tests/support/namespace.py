@@ -11,7 +11,7 @@ import pytest
 from support import Json
 from support.binary import countersign
 from support.cluster import Cluster
-from support.kube import Kube, manifest, name_of
+from support.kube import Kube, KubeError, manifest, name_of
 from support.mcp import SESSIONLESS, Mcp
 from support.processes import Argument, Result, run
 from support.waiting import eventually
@@ -25,6 +25,20 @@ def condition(item: Json, name: str = "Ready") -> Json:
     if status.get("observedGeneration") != item["metadata"].get("generation"):
         return {}
     return next((found for found in status.get("conditions", []) if found["type"] == name), {})
+
+
+def until_accepted(write: Callable[[], object]) -> None:
+    """Retries as a client would while a webhook replica is dying. An earlier try may have gone through."""
+
+    def attempt() -> bool:
+        try:
+            write()
+        except KubeError as error:
+            if error.status not in (404, 409):
+                raise
+        return True
+
+    eventually(attempt, "the write to be admitted", PATIENCE)
 
 
 class Namespace(Kube):
