@@ -5,6 +5,8 @@ import json
 from support.directory import drifted_shop
 from support.kube import Kube
 from support.manifests import shop
+from support.processes import run
+from support.tools import require
 from support.waiting import eventually
 
 
@@ -81,3 +83,15 @@ def test_a_restore_can_be_repeated_and_names_the_secrets_that_it_lacks(vendor, t
     assert vendor.await_serving("acme")["digest"] == digest
     assert set(vendor.mcp("acme", key).tools()) == {"list_orders", "create_order"}
     assert audit(vendor)[: len(history)] == history
+
+
+def test_a_backup_to_an_age_key_opens_only_with_that_key(vendor, tmp_path):
+    file, key, other = tmp_path / "shop.age", tmp_path / "backup.key", tmp_path / "other.key"
+    for identity in (key, other):
+        run(require("age-keygen"), "-o", identity)
+    vendor.release("1.0.0", "list-orders")
+
+    vendor.countersign("backup", "-o", file, "--recipient", run("age-keygen", "-y", key).stdout.strip())
+
+    assert "another key" in vendor.countersign("restore", file, "--identity", other, check=False).stderr
+    assert "already had" in vendor.countersign("restore", file, "--identity", key).stdout

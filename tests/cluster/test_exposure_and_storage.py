@@ -1,0 +1,98 @@
+"""What an Installation can ask for beside its pods: a route, a network policy and a volume."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from support.kube import Kube, manifest
+from support.vendor import installation
+from support.waiting import eventually
+
+GATEWAY_GROUP = "gateway.networking.k8s.io"
+
+
+def http_route_definition():
+    """Only the kind's name: the cluster has no gateway to act on a route."""
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    names = {"kind": "HTTPRoute", "plural": "httproutes"}
+    spec = {"group": GATEWAY_GROUP, "scope": "Namespaced", "names": names, "versions": [version]}
+    definition = manifest("CustomResourceDefinition", f"httproutes.{GATEWAY_GROUP}", spec=spec)
+    definition["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
+    return definition
+
+
+def test_a_route_and_a_network_policy_are_made_on_request_and_removed_with_it(vendor):
+    vendor.release("1.0.0", "list-orders")
+    gateway, peer = {"name": "public", "namespace": "edge"}, {"podSelector": {"matchLabels": {"app": "edge"}}}
+    route = {"httpRoute": {"parentRefs": [gateway]}}
+    vendor.apply(installation("acme", route=route, networkPolicy={"from": [peer]}))
+    assert "publicUrl" in vendor.await_reason("Installation", "acme", "InvalidSettings")
+
+    Kube().apply(http_route_definition())
+    vendor.patch("Installation", "acme", spec={"publicUrl": "https://acme.mcp.example.test/mcp"})
+
+    assert vendor.await_serving("acme")["endpoint"] == "https://acme.mcp.example.test/mcp"
+    (port,) = vendor.get("Service", "acme")["spec"]["ports"]
+    assert vendor.get("HTTPRoute", "acme")["spec"] == {
+        "parentRefs": [gateway],
+        "hostnames": ["acme.mcp.example.test"],
+        "rules": [{"backendRefs": [{"name": "acme", "port": port["port"]}]}],
+    }
+    policy = vendor.get("NetworkPolicy", "acme")["spec"]
+    assert policy["podSelector"]["matchLabels"].items() <= vendor.pods("acme")[0]["metadata"]["labels"].items()
+    assert policy["ingress"][0]["from"][0] == peer
+
+    vendor.patch("Installation", "acme", spec={"route": None, "networkPolicy": None})
+    vendor.await_gone("HTTPRoute", "acme")
+    vendor.await_gone("NetworkPolicy", "acme")
+
+
+def test_somebody_elses_service_is_not_taken_over(vendor):
+    vendor.release("1.0.0", "list-orders")
+    vendor.create(manifest("Service", "billing", spec={"selector": {"app": "billing"}, "ports": [{"port": 8080}]}))
+
+    vendor.apply(installation("billing"))
+
+    assert "Service billing" in vendor.await_reason("Installation", "billing", "NameTaken")
+    assert vendor.get("Service", "billing")["spec"]["selector"] == {"app": "billing"}
+
+
+@pytest.fixture
+def volume(vendor, tmp_path):
+    """The folder behind the claim `store`."""
+    tmp_path.chmod(0o777)
+    access = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    size = {"storage": "1Gi"}
+    held = {**access, "capacity": size, "hostPath": {"path": str(tmp_path)}}
+    Kube().apply(manifest("PersistentVolume", vendor.name, spec=held))
+    claim = {**access, "resources": {"requests": size}, "volumeName": vendor.name}
+    vendor.apply(manifest("PersistentVolumeClaim", "store", spec=claim))
+    yield tmp_path
+    Kube().delete("PersistentVolume", vendor.name)
+
+
+def test_a_customers_rows_are_kept_on_deletion_unless_the_policy_is_delete(vendor, volume):
+    vendor.release("1.0.0", "list-orders")
+
+    def holders():
+        with closing(sqlite3.connect(f"file:{volume}/store.sqlite?mode=ro", uri=True)) as store:
+            return {holder for (holder,) in store.execute("SELECT DISTINCT installation FROM evidence")}
+
+    def use_and_delete(**policy):
+        acme = vendor.install("acme", surface="catalog", store={"volume": {"claimName": "store"}}, **policy)
+        vendor.await_condition("Installation", "acme", "StoreReady")
+        before = holders()
+        turn = acme.call("tools_get", {"id": "list_orders"}).json()["tool_turn_token"]
+        acme.call("tools_run", {"id": "list_orders", "params": {}, "tool_turn_token": turn}).json()
+        eventually(lambda: holders() - before, "the run's evidence")
+        vendor.delete("Installation", "acme")
+        eventually(lambda: not vendor.all("Pod", "countersign.dev/installation=acme"), "the pod to go")
+        return before
+
+    use_and_delete()
+    retained = use_and_delete(deletionPolicy="Delete")
+
+    assert len(retained) == 1
+    eventually(lambda: holders() == retained, "the second customer's rows to be erased", timeout=120)
