@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from bench.commands import report_growth
 from bench.load import Load
 from bench.report import report
 from bench.servers import ARGUMENTS, DESCRIPTION, REPLIES, Servers, Started
@@ -119,6 +120,11 @@ def discovery(servers: Servers, _: argparse.Namespace) -> None:
     report("Stripe's YAML", fastest(lambda: countersign("discover", CORPUS / "stripe.yaml.gz")), 2, "s")
 
 
+def commands(servers: Servers, _: argparse.Namespace) -> None:
+    if CORPUS.is_dir():
+        report_growth(servers.folder)
+
+
 def soak(servers: Servers, options: argparse.Namespace) -> None:
     print(f"Resident memory under {options.minutes} minutes of load")
     server, resident = servers.countersign("soak", DESCRIPTION), []
@@ -130,7 +136,7 @@ def soak(servers: Servers, options: argparse.Namespace) -> None:
     report("the last minute, against the first", resident[-1] / resident[0], 1.1)
 
 
-PARTS = {part.__name__: part for part in (calls, footprint, discovery, soak)}
+PARTS = {part.__name__: part for part in (calls, footprint, discovery, commands, soak)}
 
 
 def main() -> None:
@@ -141,7 +147,7 @@ def main() -> None:
     options = parser.parse_args()
     if not CORPUS.is_dir():
         print("There is no corpus at ../shared/corpus, so what needs GitHub's or Stripe's description is left out")
-    for part in options.part or ["calls", "footprint", "discovery"]:
+    for part in options.part or ["calls", "footprint", "discovery", "commands"]:
         with tempfile.TemporaryDirectory() as folder, Servers(Path(folder)) as servers:
             PARTS[part](servers, options)
 
