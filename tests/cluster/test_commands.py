@@ -31,11 +31,16 @@ def test_doctor_passes_a_healthy_customer_and_names_a_backend_that_is_down(vendo
     vendor.release("1.0.0", "list-orders")
     endpoint = vendor.install("acme").endpoint
 
-    healthy = vendor.countersign("doctor", "acme", "--url", endpoint)
-    backend.stop()
-    unhealthy = vendor.countersign("doctor", "acme", "--url", endpoint, check=False)
+    def doctor(code):
+        result = vendor.countersign("doctor", "acme", "--url", endpoint, check=False)
+        assert result.code == code, result
+        return result
 
-    assert unhealthy.code == 1 and "shop" in unhealthy.stdout
+    healthy = doctor(0)
+    backend.stop()
+    unhealthy = eventually(lambda: doctor(1), "the runtime to check its backend again")
+
+    assert "shop" in unhealthy.stdout
     assert vendor.api_key("acme") not in f"{healthy}{unhealthy}"
 
 
