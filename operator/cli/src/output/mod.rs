@@ -107,6 +107,6 @@ pub(crate) fn progress(label: impl Display, total: usize) -> ProgressBar {
 pub(crate) fn start_logging() {
     use tracing_subscriber::EnvFilter;
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-    let logs = tracing_subscriber::fmt().json().flatten_event(true);
+    let logs = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false);
     logs.with_env_filter(filter).with_writer(io::stderr).init();
 }
