@@ -148,3 +148,17 @@ def test_a_description_that_flaps_during_a_deploy_revokes_nothing_until_it_settl
     vendor.patch("Source", "shop", spec={"settle": "2s"})
     backend.default = new
     vendor.await_reason("Capability", "create-order", "Revoked")
+
+
+def test_a_value_that_does_not_fit_is_named_and_the_old_pods_serve_on(vendor):
+    vendor.select("get-order", arguments={"id": {"from": "order"}})
+    vendor.publish("1.0.0", "get-order")
+    acme = vendor.install("acme", values={"order": 7})
+
+    vendor.patch("Installation", "acme", spec={"values": {"order": "seven"}})
+
+    assert 'argument "id" of tool get_order does not fit' in vendor.await_reason(
+        "Installation", "acme", "RolloutFailed"
+    )
+    assert acme.call("get_order").json() == {"ok": True}
+    vendor.install("acme", values={"order": 8})

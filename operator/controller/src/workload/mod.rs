@@ -1,6 +1,7 @@
 //! Makes each customer's pods, Service and keys match the plan.
 
 mod children;
+mod diagnosis;
 mod erase;
 mod manifests;
 mod mounts;

@@ -11,6 +11,7 @@ use kube::api::DynamicObject;
 use tokio::time::Instant;
 
 use super::Customer;
+use super::diagnosis::Diagnosis;
 use super::pod::{DIGEST_ANNOTATION, PACKAGE_ANNOTATION, PORT, VERSION_ANNOTATION};
 use crate::job::Job;
 use crate::kinds::Child;
@@ -22,6 +23,7 @@ const STORE_PROBE_PERIOD: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub(super) struct Reporter {
     rolled_out_at: Option<Instant>,
+    diagnosis: Option<Diagnosis>,
     store_probe: Option<Job<bool>>,
     store_probed_at: Option<Instant>,
     store_answers: Option<bool>,
@@ -60,7 +62,7 @@ impl Reporter {
                 Reason::Suspended.because("every call is refused until suspend is removed")
             }
             Some(version) if is_serving => Reason::Serving.because(format!("serving {version}")),
-            _ => rollout(customer, deployment),
+            _ => self.rollout(customer, deployment),
         });
         if let Some(version) = version.as_ref().filter(|_| {
             !verdict.is_ready() && package.as_ref() != Some(&plan.installation.spec.package)
@@ -106,10 +108,35 @@ impl Reporter {
             self.rolled_out_at = None;
             return false;
         }
+        self.diagnosis = None;
         was_serving
             || customer
                 .scope
                 .is_due(*self.rolled_out_at.get_or_insert_with(Instant::now) + ROUTING_DELAY)
+    }
+
+    fn rollout(&mut self, customer: Customer, deployment: Option<&DynamicObject>) -> Verdict {
+        let current = deployment
+            .filter(|d| d.data["status"]["observedGeneration"].as_i64() >= d.metadata.generation);
+        let mut conditions =
+            current.iter().flat_map(|d| d.data["status"]["conditions"].as_array()).flatten();
+        let failure = conditions.find(|c| {
+            c["reason"] == "ProgressDeadlineExceeded"
+                || (c["type"] == "ReplicaFailure" && c["status"] == "True")
+        });
+        let rolling = deployment.filter(|deployment| !is_rolled_out(deployment));
+        let fault =
+            rolling.and_then(|rolling| Diagnosis::fault(&mut self.diagnosis, customer, rolling));
+        match fault.as_deref().or(failure.and_then(|failure| failure["message"].as_str())) {
+            Some(why) => Reason::RolloutFailed.because(format!(
+                "{why}; see `kubectl describe pods -l countersign.dev/installation={}`",
+                customer.name
+            )),
+            None => Reason::RollingOut.because(format!(
+                "starting the pods for {}",
+                customer.plan.installation.spec.package
+            )),
+        }
     }
 
     /// The runtime cannot reach the API server, so it is asked.
@@ -151,25 +178,6 @@ pub(super) fn is_rolled_out(deployment: &DynamicObject) -> bool {
         && ["replicas", "updatedReplicas", "availableReplicas"]
             .iter()
             .all(|field| count(field) == wanted)
-}
-
-fn rollout(customer: Customer, deployment: Option<&DynamicObject>) -> Verdict {
-    let current = deployment
-        .filter(|d| d.data["status"]["observedGeneration"].as_i64() >= d.metadata.generation);
-    let mut conditions =
-        current.iter().flat_map(|d| d.data["status"]["conditions"].as_array()).flatten();
-    let failure = conditions.find(|c| {
-        c["reason"] == "ProgressDeadlineExceeded"
-            || (c["type"] == "ReplicaFailure" && c["status"] == "True")
-    });
-    match failure.and_then(|failure| failure["message"].as_str()) {
-        Some(why) => Reason::RolloutFailed.because(format!(
-            "{why}; see `kubectl describe pods -l countersign.dev/installation={}`",
-            customer.name
-        )),
-        None => Reason::RollingOut
-            .because(format!("starting the pods for {}", customer.plan.installation.spec.package)),
-    }
 }
 
 fn endpoint(customer: Customer) -> String {

@@ -1,0 +1,71 @@
+//! Why a roll is not finishing. A Deployment says so only after its progress deadline, and then
+//! without the cause.
+
+use std::time::Duration;
+
+use countersign_api::names::INSTALLATION_LABEL;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{DynamicObject, ListParams};
+use tokio::time::Instant;
+
+use super::Customer;
+use crate::job::Job;
+
+/// Most rolls are over by then, and never have their pods listed.
+const PERIOD: Duration = Duration::from_secs(15);
+const HOPELESS: [&str; 5] = [
+    "CrashLoopBackOff",
+    "CreateContainerConfigError",
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+];
+
+/// Of one generation of a Deployment.
+pub(super) struct Diagnosis {
+    generation: Option<i64>,
+    due: Instant,
+    job: Option<Job<Option<String>>>,
+    fault: Option<String>,
+}
+
+impl Diagnosis {
+    pub(super) fn fault(
+        slot: &mut Option<Self>,
+        customer: Customer,
+        deployment: &DynamicObject,
+    ) -> Option<String> {
+        let generation = deployment.metadata.generation;
+        let fresh = || Self { generation, due: Instant::now() + PERIOD, job: None, fault: None };
+        let known = slot.take().filter(|known| known.generation == generation);
+        let diagnosis = slot.insert(known.unwrap_or_else(fresh));
+        if let Some(fault) = Job::collect(&mut diagnosis.job) {
+            diagnosis.fault = fault;
+        }
+        if customer.scope.is_due(diagnosis.due) {
+            let examine = examine(customer.scope.api(), customer.name.to_owned());
+            diagnosis.job = Some(Job::spawn(&customer.scope.wake, examine));
+            diagnosis.due = Instant::now() + PERIOD;
+        }
+        diagnosis.fault.clone()
+    }
+}
+
+async fn examine(pods: Api<Pod>, installation: String) -> Option<String> {
+    let selector = ListParams::default().labels(&format!("{INSTALLATION_LABEL}={installation}"));
+    let pods = pods.list(&selector).await.ok()?;
+    let staying = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let mut containers = staying.filter_map(|pod| pod.status?.container_statuses).flatten();
+    containers.find_map(|container| {
+        let (state, last) = (container.state?, container.last_state.unwrap_or_default());
+        let waiting = state
+            .waiting
+            .filter(|it| it.reason.as_deref().is_some_and(|why| HOPELESS.contains(&why)));
+        // Between two restarts, a crashing container shows now as waiting and now as terminated.
+        let crash = state.terminated.or(last.terminated.filter(|_| waiting.is_some()));
+        let last_words = crash.filter(|crash| crash.exit_code != 0).and_then(|crash| crash.message);
+        let message = last_words.or_else(|| waiting?.message)?;
+        Some(format!("a pod does not start: {}", message.lines().next_back()?))
+    })
+}
