@@ -42,6 +42,8 @@ image: {{ include "countersign.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 env:
   - {name: RUST_LOG, value: {{ .Values.logLevel | quote }}}
+  # Reading a description or freezing a package is a spike. Left to itself, glibc keeps each thread's peak.
+  - {name: GLIBC_TUNABLES, value: "glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=131072"}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   allowPrivilegeEscalation: false
