@@ -10,7 +10,7 @@ image:
 # Every replica serves the webhook and the portal; one of them reconciles.
 replicas: 2
 
-# Reading a description takes about ten times its size in memory.
+# The limit leaves room for reading a large description.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 2Gi}
