@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use crate::cluster::{has_role, role_labels};
+use crate::config_maps::{has_role, role_labels};
 
 /// The key under which a chunk holds its bytes.
 pub const CHUNK_KEY: &str = "chunk";

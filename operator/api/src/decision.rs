@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::history::{History, Phase};
+use crate::ledger::{Ledger, Phase};
 use crate::names::STAMP_ANNOTATION;
 use crate::resources::{
-    Action, Actor, Applied, Details, Entry, Kind, Product, Reason, Verdict, Via,
+    Action, Actor, Applied, Condition, Details, Entry, Kind, Product, Reason, Via,
 };
 use crate::seal::Trust;
 use crate::signature;
@@ -35,7 +35,7 @@ impl Decision {
         namespace: &str,
         object: &K,
         trust: &Trust,
-    ) -> Result<Self, Verdict> {
+    ) -> Result<Self, Condition> {
         let stamp = Stamp::of(object, trust).ok_or_else(|| unsealed(object, trust))?;
         let origin = Digest::of(&(namespace, K::KIND, object.name_any(), stamp.created));
         Ok(Self {
@@ -69,7 +69,7 @@ impl Decision {
     /// Tells an unauthenticated decision from the earlier ones with the same name and spec: a
     /// manifest that was removed and put back is a new object, and a rollback is a new decision.
     /// An Approval or a Package that comes back is still the one that it was.
-    pub fn after<K: Applied>(self, object: &K, history: &History) -> Self {
+    pub fn after<K: Applied>(self, object: &K, history: &Ledger) -> Self {
         if matches!(K::KIND, Kind::Approval | Kind::Package) {
             return self;
         }
@@ -83,7 +83,11 @@ impl Decision {
     }
 
     /// If the object is signed, the decision is the signer's and whoever applied it only carried it.
-    pub fn countersigned<K: Applied>(self, object: &K, product: &Product) -> Result<Self, Verdict> {
+    pub fn countersigned<K: Applied>(
+        self,
+        object: &K,
+        product: &Product,
+    ) -> Result<Self, Condition> {
         let Some(given) = object.signature() else { return Ok(self) };
         let signed = signature::verify(product, object, given).map_err(|error| {
             Reason::InvalidSignature.because(format!("{error}; sign it again with a listed key"))
@@ -127,7 +131,7 @@ fn first_free(mut id: Digest, is_free: impl Fn(&Digest) -> bool) -> Digest {
     id
 }
 
-fn unsealed<K: Applied>(object: &K, trust: &Trust) -> Verdict {
+fn unsealed<K: Applied>(object: &K, trust: &Trust) -> Condition {
     let renew = format!("annotate it with {STAMP_ANNOTATION}={RENEW}");
     let foreign_key = Stamp::key(object).filter(|key| K::KIND != Kind::Product && !trust.has(key));
     Reason::Unsealed.because(match foreign_key {

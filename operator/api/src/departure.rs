@@ -13,7 +13,7 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::cluster::{has_role, role_labels};
+use crate::config_maps::{has_role, role_labels};
 use crate::names::STAMP_ANNOTATION;
 use crate::resources::{Applied, Kind};
 use crate::seal::{Seal, Sealable, Sealer, Trust};

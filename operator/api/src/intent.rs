@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use countersign_contract::{Catalog, Digest, Operation};
 
-use crate::decide::{Current, Standing};
+use crate::decide::{CapabilityEvaluation, Current};
 use crate::names::capability_name;
-use crate::resources::{Capability, CapabilitySpec, Reason, Verdict, some_of};
+use crate::resources::{Capability, CapabilitySpec, Condition, Reason, some_of};
 use crate::{Outcome, ProductState};
 
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +34,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// The spec of its plain selection, with the fingerprint pinned, and what that would ship.
-    pub fn selection(&self) -> Result<(CapabilitySpec, Current), Verdict> {
+    pub fn selection(&self) -> Result<(CapabilitySpec, Current), Condition> {
         let mut spec = CapabilitySpec {
             source: self.source.to_owned(),
             operation: self.operation.name.clone(),
@@ -86,11 +86,11 @@ fn catalogs<'a>(
 pub fn selections<'a>(
     state: &'a ProductState,
     outcome: &'a Outcome,
-) -> HashMap<OperationId<'a>, Vec<&'a Standing>> {
+) -> HashMap<OperationId<'a>, Vec<&'a CapabilityEvaluation>> {
     let mut selections: HashMap<_, Vec<_>> = HashMap::new();
-    for standing in outcome.capabilities.values() {
-        if let Some(id) = selected_operation(state, standing) {
-            selections.entry(id).or_default().push(standing);
+    for evaluation in outcome.capabilities.values() {
+        if let Some(id) = selected_operation(state, evaluation) {
+            selections.entry(id).or_default().push(evaluation);
         }
     }
     selections
@@ -98,10 +98,10 @@ pub fn selections<'a>(
 
 fn selected_operation<'a>(
     state: &'a ProductState,
-    standing: &'a Standing,
+    evaluation: &'a CapabilityEvaluation,
 ) -> Option<OperationId<'a>> {
-    let spec = &standing.capability.spec;
-    let key = match &standing.current {
+    let spec = &evaluation.capability.spec;
+    let key = match &evaluation.current {
         Some(current) => &current.operation_key,
         None => &state.catalogs.get(&spec.source)?.catalog.by_name(&spec.operation)?.key,
     };
@@ -114,12 +114,13 @@ pub fn capability_called<'a>(
     outcome: &'a Outcome,
     name: &str,
     only: Option<&str>,
-) -> Result<Option<&'a Standing>, Ambiguous> {
-    let is_of_source = |s: &&Standing| only.is_none_or(|only| only == s.capability.spec.source);
+) -> Result<Option<&'a CapabilityEvaluation>, Ambiguous> {
+    let is_of_source =
+        |s: &&CapabilityEvaluation| only.is_none_or(|only| only == s.capability.spec.source);
     if let Some(own) = outcome.capabilities.get(name).filter(is_of_source) {
         return Ok(Some(own));
     }
-    let find = |test: &dyn Fn(&'a Standing) -> bool| -> Vec<&Standing> {
+    let find = |test: &dyn Fn(&'a CapabilityEvaluation) -> bool| -> Vec<&CapabilityEvaluation> {
         outcome.capabilities.values().filter(is_of_source).filter(|s| test(s)).collect()
     };
     let mut found = find(&|s| s.current.as_ref().is_some_and(|now| now.snapshot.name == name));
@@ -132,7 +133,7 @@ pub fn capability_called<'a>(
         });
     }
     if found.len() > 1 {
-        let capabilities = some_of(found.iter().map(|standing| standing.name()));
+        let capabilities = some_of(found.iter().map(|evaluation| evaluation.name()));
         return Err(Ambiguous { name: name.to_owned(), capabilities });
     }
     Ok(found.pop())
@@ -141,9 +142,9 @@ pub fn capability_called<'a>(
 /// The Capabilities whose present fingerprint this person has approved. Under a quorum they may
 /// still wait, but a second Approval of theirs would add nothing.
 pub fn endorsed_by(state: &ProductState, outcome: &Outcome, approver: &str) -> HashSet<String> {
-    let own = outcome.approvals.iter().filter(|(_, judged)| {
-        judged.verdict.is_ready()
-            && judged.decision.as_ref().is_some_and(|decision| decision.actor.name == approver)
+    let own = outcome.approvals.iter().filter(|(_, evaluated)| {
+        evaluated.condition.is_ready()
+            && evaluated.decision.as_ref().is_some_and(|decision| decision.actor.name == approver)
     });
     let specs = own.filter_map(|(name, _)| Some(&state.objects.approvals.get(name)?.spec));
     let current = specs.filter(|spec| {
@@ -163,14 +164,14 @@ pub struct TakenNames {
 
 impl TakenNames {
     pub fn of(Outcome { capabilities, .. }: &Outcome) -> Self {
-        let tools = capabilities.iter().filter_map(|(name, standing)| {
-            Some((standing.current.as_ref()?.snapshot.name.clone(), name.clone()))
+        let tools = capabilities.iter().filter_map(|(name, evaluation)| {
+            Some((evaluation.current.as_ref()?.snapshot.name.clone(), name.clone()))
         });
         Self { capabilities: capabilities.keys().cloned().collect(), tools: tools.collect() }
     }
 
     /// The Capability that selects an operation, under a name that no other has.
-    pub fn select(&mut self, candidate: Candidate) -> Result<Capability, Verdict> {
+    pub fn select(&mut self, candidate: Candidate) -> Result<Capability, Condition> {
         let (spec, _) = candidate.selection()?;
         let Candidate { source, operation, .. } = candidate;
         if let Some(holder) = self.tools.get(&operation.name) {

@@ -6,12 +6,12 @@
 
 pub mod archives;
 pub mod bundle;
-pub mod cluster;
+pub mod config_maps;
 pub mod decide;
 pub mod decision;
 pub mod departure;
-pub mod history;
 pub mod intent;
+pub mod ledger;
 pub mod names;
 pub mod provenance;
 pub mod resources;
@@ -21,4 +21,4 @@ pub mod stamp;
 mod state;
 
 pub use decide::{Memo, Outcome, decide};
-pub use state::{Authority, Currency, Discovered, Named, Objects, ProductState};
+pub use state::{Authority, Discovered, Freshness, Named, Objects, ProductState};

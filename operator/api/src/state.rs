@@ -62,11 +62,11 @@ pub enum Authority {
 pub struct Discovered {
     pub catalog: Arc<Catalog>,
     pub fingerprint: Digest,
-    pub currency: Currency,
+    pub freshness: Freshness,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Currency {
+pub enum Freshness {
     Current,
     /// A changed description may be about to be adopted. Nothing freezes, or is pinned at first
     /// sight, meanwhile.

@@ -1,7 +1,7 @@
 //! The four decisions that a visitor can make. Each is an object created or deleted with their own
 //! credential, and returns once the next page will show it.
 
-use countersign_api::decide::Standing;
+use countersign_api::decide::CapabilityEvaluation;
 use countersign_api::intent::{self, TakenNames};
 use countersign_api::names::{FIELD_MANAGER, approval_name, capability_name};
 use countersign_api::resources::{Applied, Approval, ApprovalSpec, some_of};
@@ -30,7 +30,7 @@ impl Visit {
         self.require(self.may.select, "select", "countersign-selector")?;
         if let Some(existing) = self.selection_of(name, source)? {
             if existing.current.is_none() {
-                return Err(Code::Conflict.because(&existing.verdict));
+                return Err(Code::Conflict.because(&existing.condition));
             }
             shown.map_or(Ok(()), |shown| check_current(existing, shown))?;
             return Ok(existing.name());
@@ -48,7 +48,7 @@ impl Visit {
     pub(crate) async fn deselect(&self, name: &str, source: Option<&str>) -> Result<(), Refusal> {
         self.require(self.may.deselect, "deselect", "countersign-selector")?;
         match self.selection_of(name, source)? {
-            Some(standing) => self.delete(&*standing.capability, |o| &o.capabilities).await,
+            Some(evaluation) => self.delete(&*evaluation.capability, |o| &o.capabilities).await,
             None => match self.offer(name, source) {
                 Err(refusal) if refusal.code == Code::NotFound => Err(refusal),
                 _ => Ok(()),
@@ -66,21 +66,22 @@ impl Visit {
         let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
         let mut approvals = Vec::new();
         for (name, fingerprint) in shown {
-            let standing = self.named(name)?;
-            check_current(standing, fingerprint)?;
-            if let Some(refusal) = self.policy_refusal(standing) {
+            let evaluation = self.named(name)?;
+            check_current(evaluation, fingerprint)?;
+            if let Some(refusal) = self.policy_refusal(evaluation) {
                 return Err(Code::Forbidden.because(refusal));
             }
-            if standing.awaits_approval() && !self.has_endorsed(standing) {
+            if evaluation.awaits_approval() && !self.has_endorsed(evaluation) {
                 let spec = ApprovalSpec {
-                    capability: standing.name(),
+                    unknown: Default::default(),
+                    capability: evaluation.name(),
                     fingerprint: fingerprint.clone(),
                     reason: reason.map(str::to_owned),
                     signature: None,
                 };
                 approvals.push(Approval::new(&approval_name(&spec.capability), spec));
-            } else if !standing.awaits_approval() && standing.approved.is_none() {
-                return Err(Code::Conflict.because(&standing.verdict));
+            } else if !evaluation.awaits_approval() && evaluation.approved.is_none() {
+                return Err(Code::Conflict.because(&evaluation.condition));
             }
         }
         self.create(approvals, |objects| &objects.approvals).await
@@ -88,9 +89,9 @@ impl Visit {
 
     pub(crate) async fn withdraw(&self, name: &str) -> Result<(), Refusal> {
         self.require(self.may.withdraw, "withdraw an approval", "countersign-approver")?;
-        let standing = self.named(name)?;
-        let approvals = self.approvals_of(standing);
-        if approvals.is_empty() && standing.approved.is_some() {
+        let evaluation = self.named(name)?;
+        let approvals = self.approvals_of(evaluation);
+        if approvals.is_empty() && evaluation.approved.is_some() {
             return Err(Code::Conflict
                 .because(format!("{name} is a read that its selection approves; deselect it")));
         }
@@ -100,18 +101,22 @@ impl Visit {
         Ok(())
     }
 
-    pub(crate) fn approvals_of(&self, standing: &Standing) -> Vec<&Approval> {
-        let name = standing.name();
+    pub(crate) fn approvals_of(&self, evaluation: &CapabilityEvaluation) -> Vec<&Approval> {
+        let name = evaluation.name();
         let approvals = self.view.state.objects.approvals.values().map(AsRef::as_ref);
         approvals.filter(|approval: &&Approval| approval.spec.capability == name).collect()
     }
 
     /// A Capability, by its own name, its tool's or its operation's.
-    pub(crate) fn named(&self, name: &str) -> Result<&Standing, Refusal> {
-        self.selection_of(name, None)?.map_or_else(|| self.view.standing(name), Ok)
+    pub(crate) fn named(&self, name: &str) -> Result<&CapabilityEvaluation, Refusal> {
+        self.selection_of(name, None)?.map_or_else(|| self.view.evaluation(name), Ok)
     }
 
-    fn selection_of(&self, name: &str, source: Option<&str>) -> Result<Option<&Standing>, Refusal> {
+    fn selection_of(
+        &self,
+        name: &str,
+        source: Option<&str>,
+    ) -> Result<Option<&CapabilityEvaluation>, Refusal> {
         intent::capability_called(&self.view.state, &self.view.outcome, name, source)
             .map_err(|ambiguity| Code::Conflict.because(ambiguity))
     }
@@ -175,11 +180,11 @@ impl Visit {
     }
 }
 
-fn check_current(standing: &Standing, shown: &Digest) -> Result<(), Refusal> {
-    match &standing.current {
+fn check_current(evaluation: &CapabilityEvaluation, shown: &Digest) -> Result<(), Refusal> {
+    match &evaluation.current {
         Some(current) if current.fingerprint == *shown => Ok(()),
-        Some(_) => Err(has_changed(&standing.name())),
-        None => Err(Code::Conflict.because(&standing.verdict)),
+        Some(_) => Err(has_changed(&evaluation.name())),
+        None => Err(Code::Conflict.because(&evaluation.condition)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Deref;
 
-use countersign_api::decide::{Frozen, Plan, Publication, Standing};
+use countersign_api::decide::{CapabilityEvaluation, Frozen, Plan, Publication};
 use countersign_api::intent::{self, Candidate};
 use countersign_api::provenance::ToolProvenance;
 use countersign_api::resources::{Entry, Kind, READY};
@@ -18,7 +18,7 @@ const HISTORY_SHOWN: usize = 20;
 pub(crate) struct Offer<'a> {
     candidate: Candidate<'a>,
     /// The Capabilities that select it.
-    pub selections: Vec<&'a Standing>,
+    pub selections: Vec<&'a CapabilityEvaluation>,
 }
 
 impl<'a> Deref for Offer<'a> {
@@ -71,12 +71,12 @@ impl View {
 
     /// The latest first.
     pub(crate) fn history(&self) -> impl Iterator<Item = &Entry> {
-        self.outcome.history.entries().rev()
+        self.outcome.ledger.entries().rev()
     }
 
     /// The latest entries about one name. Objects of different kinds can share a name.
     pub(crate) fn history_of(&self, name: &str, kinds: &[Kind]) -> Vec<&Entry> {
-        let entries = self.outcome.history.about(name).rev();
+        let entries = self.outcome.ledger.about(name).rev();
         entries.filter(|entry| kinds.contains(&entry.kind)).take(HISTORY_SHOWN).collect()
     }
 }

@@ -7,7 +7,8 @@ use axum::extract::rejection::{FormRejection, JsonRejection, PathRejection, Quer
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use countersign_api::{archives, cluster};
+use countersign_api::archives;
+use countersign_cluster as cluster;
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
-use countersign_api::decide::{Standing, policy_refusal};
+use countersign_api::decide::{CapabilityEvaluation, policy_refusal};
 use countersign_api::resources::{
     Actor, Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source, Via,
 };
-use countersign_api::{Objects, cluster, intent};
+use countersign_api::{Objects, intent};
+use countersign_cluster as cluster;
 use futures::future::try_join_all;
 use futures::try_join;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
@@ -183,26 +184,26 @@ impl Visit {
         self.mirrors.catch_up(&self.client, self.namespace(), has_arrived).await;
     }
 
-    pub(crate) fn has_endorsed(&self, standing: &Standing) -> bool {
-        self.endorsed.contains(&standing.name())
+    pub(crate) fn has_endorsed(&self, evaluation: &CapabilityEvaluation) -> bool {
+        self.endorsed.contains(&evaluation.name())
     }
 
     /// Why the product's policy would not count this user's approval.
-    pub(crate) fn policy_refusal(&self, standing: &Standing) -> Option<String> {
+    pub(crate) fn policy_refusal(&self, evaluation: &CapabilityEvaluation) -> Option<String> {
         let product = self.view.outcome.product.as_ref().ok()?;
-        let risk = standing.current.as_ref()?.snapshot.risk;
+        let risk = evaluation.current.as_ref()?.snapshot.risk;
         let actor = Actor::new(&self.user.name, Via::Kubernetes);
-        policy_refusal(product, risk, &actor, &self.user.groups, &standing.selectors)
+        policy_refusal(product, risk, &actor, &self.user.groups, &evaluation.selectors)
     }
 
     /// Why this user is not offered the approval of something that waits for one.
-    pub(crate) fn approval_obstacle(&self, standing: &Standing) -> Option<String> {
+    pub(crate) fn approval_obstacle(&self, evaluation: &CapabilityEvaluation) -> Option<String> {
         if !self.may.approve {
             return Some("it takes somebody with the role countersign-approver".to_owned());
         }
-        if self.has_endorsed(standing) {
+        if self.has_endorsed(evaluation) {
             return Some("your approval stands, and it waits for somebody else's".to_owned());
         }
-        self.policy_refusal(standing)
+        self.policy_refusal(evaluation)
     }
 }

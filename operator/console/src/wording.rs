@@ -1,6 +1,6 @@
 //! Phrases that the pages, the Markdown review and the command line share.
 
-use countersign_api::history::{History, Phase};
+use countersign_api::ledger::{Ledger, Phase};
 use countersign_api::resources::{Action, Actor, Entry, Product, Via};
 use countersign_contract::Risk;
 use jiff::Timestamp;
@@ -42,7 +42,7 @@ pub fn actor(actor: &Actor, product: Option<&Product>) -> String {
 }
 
 /// Approving again clears away the revoked Approval, which must not read as the end of the new one.
-pub fn remark(entry: &Entry, history: &History) -> Option<&'static str> {
+pub fn remark(entry: &Entry, history: &Ledger) -> Option<&'static str> {
     let was_revoked = history.has(Phase::Revoked, &entry.decision);
     (entry.action == Action::Withdrawal && was_revoked).then_some("it was already revoked")
 }

@@ -29,8 +29,14 @@ pub(crate) async fn run(hook: Hook, context: &Context) -> kube::Result<()> {
 
 async fn await_webhook(context: &Context) {
     let blocks = Api::<Block>::default_namespaced(context.client.clone());
-    let probe =
-        Block::new("probe", BlockSpec { tool: "probe".into(), reason: "never stored".into() });
+    let probe = Block::new(
+        "probe",
+        BlockSpec {
+            tool: "probe".into(),
+            reason: "never stored".into(),
+            unknown: Default::default(),
+        },
+    );
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     loop {
         match blocks.create(&dry_run, &probe).await {

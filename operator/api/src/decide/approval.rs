@@ -8,12 +8,12 @@ use kube::ResourceExt;
 
 use super::capability::Selected;
 use super::tally::Tally;
-use super::{Approved, Current, Judged, Pass, Standing, policy};
-use crate::Currency;
+use super::{Approved, CapabilityEvaluation, Current, Evaluation, Pass, policy};
+use crate::Freshness;
 use crate::decision::Decision;
-use crate::history::Phase;
+use crate::ledger::Phase;
 use crate::resources::{
-    Action, Approval, AuditRecord, Entry, Product, Reason, Verdict, Via, some_of,
+    Action, Approval, AuditRecord, Condition, Entry, Product, Reason, Via, some_of,
 };
 
 /// One Capability while its approvals are weighed.
@@ -25,13 +25,13 @@ struct Case<'a> {
 }
 
 impl Pass<'_> {
-    pub(super) fn standing(
+    pub(super) fn evaluation(
         &mut self,
         selected: &Selected,
-        clash: Option<Verdict>,
+        clash: Option<Condition>,
         offered: &[&Approval],
-        judged: &mut BTreeMap<String, Judged>,
-    ) -> Standing {
+        evaluated: &mut BTreeMap<String, Evaluation>,
+    ) -> CapabilityEvaluation {
         let selectors = self.selectors(selected);
         let weighed = self.product.clone().and_then(|product| {
             let current = selected.current.as_ref().map_err(Clone::clone)?;
@@ -39,24 +39,24 @@ impl Pass<'_> {
             self.weigh(
                 &Case { selected, product: &product, current, selectors: &selectors },
                 offered,
-                judged,
+                evaluated,
             )
         });
-        let (verdict, approved) = match weighed {
-            Ok((verdict, approved)) => (verdict, Some(approved)),
-            Err(verdict) => (verdict, None),
+        let (condition, approved) = match weighed {
+            Ok((condition, approved)) => (condition, Some(approved)),
+            Err(condition) => (condition, None),
         };
-        let mut standing = Standing {
+        let mut evaluation = CapabilityEvaluation {
             selection: Some(selected.selection.clone()),
             selectors,
             current: selected.current.clone().ok(),
             approved,
-            ..Standing::new(selected.capability, verdict)
+            ..CapabilityEvaluation::new(selected.capability, condition)
         };
-        if standing.approved.is_none() && standing.verdict.reason != Reason::ToolNameClash {
-            self.explain_revocation(selected, &mut standing);
+        if evaluation.approved.is_none() && evaluation.condition.reason != Reason::ToolNameClash {
+            self.explain_revocation(selected, &mut evaluation);
         }
-        standing
+        evaluation
     }
 
     fn selectors(&self, selected: &Selected) -> Vec<String> {
@@ -71,43 +71,44 @@ impl Pass<'_> {
         &mut self,
         case: &Case,
         offered: &[&Approval],
-        judged: &mut BTreeMap<String, Judged>,
-    ) -> Result<(Verdict, Approved), Verdict> {
+        evaluated: &mut BTreeMap<String, Evaluation>,
+    ) -> Result<(Condition, Approved), Condition> {
         let mut tally = Tally::default();
         if policy::selection_approves(case.product, case.current.snapshot.risk) {
             match self.pin(case) {
                 Ok(record) => tally.count(record),
-                Err(verdict) => tally.obstacle = Some(verdict),
+                Err(condition) => tally.obstacle = Some(condition),
             }
         }
         for approval in offered {
             let decision = self.decision(*approval);
-            let verdict = match decision.clone().and_then(|d| self.admit(case, approval, &d)) {
+            let condition = match decision.clone().and_then(|d| self.admit(case, approval, &d)) {
                 Ok(record) => {
                     let message = format!("approved by {}", record.spec.entry.actor.name);
                     tally.count(record);
                     Reason::Approved.because(message)
                 }
-                Err(verdict) => {
-                    tally.refuse(approval, &verdict);
-                    verdict
+                Err(condition) => {
+                    tally.refuse(approval, &condition);
+                    condition
                 }
             };
-            judged.insert(approval.name_any(), Judged { decision: decision.ok(), verdict });
+            evaluated
+                .insert(approval.name_any(), Evaluation { decision: decision.ok(), condition });
         }
         let quorum = policy::quorum(case.product, case.current.snapshot.risk);
         tally.conclude(case.selected.name, case.current, quorum)
     }
 
     /// The approval that the selection of a read implies.
-    fn pin(&mut self, case: &Case) -> Result<Arc<AuditRecord>, Verdict> {
-        let Selected { capability, selection, currency, .. } = case.selected;
+    fn pin(&mut self, case: &Case) -> Result<Arc<AuditRecord>, Condition> {
+        let Selected { capability, selection, freshness, .. } = case.selected;
         let pin = Decision { id: selection.pin.clone(), ..Decision::clone(selection) };
         self.still_stands(&pin)?;
         if !self.history.has(Phase::Made, &pin.id) {
             match &capability.spec.fingerprint {
                 Some(named) => case.names_current(named, "spec.fingerprint")?,
-                None if *currency == Currency::Current => {}
+                None if *freshness == Freshness::Current => {}
                 None => return Err(source_is_changing(&capability.spec.source)),
             }
         }
@@ -119,7 +120,7 @@ impl Pass<'_> {
         case: &Case,
         approval: &Approval,
         decision: &Decision,
-    ) -> Result<Arc<AuditRecord>, Verdict> {
+    ) -> Result<Arc<AuditRecord>, Condition> {
         self.still_stands(decision)?;
         self.check_not_put_back(case.product, approval, decision)?;
         if !self.history.has(Phase::Made, &decision.id) {
@@ -133,7 +134,7 @@ impl Pass<'_> {
         }
     }
 
-    fn still_stands(&self, decision: &Decision) -> Result<(), Verdict> {
+    fn still_stands(&self, decision: &Decision) -> Result<(), Condition> {
         if self.history.has_ended(decision) {
             return Err(Reason::Withdrawn.because(
                 "this decision was withdrawn, and applying it again does not revive it; approve anew",
@@ -156,7 +157,7 @@ impl Pass<'_> {
         product: &Product,
         approval: &Approval,
         decision: &Decision,
-    ) -> Result<(), Verdict> {
+    ) -> Result<(), Condition> {
         let Decision { actor, object, .. } = decision;
         let is_pipeline = actor.via == Via::Kubernetes && product.is_pipeline(&actor.name);
         let is_its_withdrawal = |entry: &Entry| {
@@ -178,7 +179,7 @@ impl Pass<'_> {
         case: &Case,
         decision: &Decision,
         reason: Option<String>,
-    ) -> Result<Arc<AuditRecord>, Verdict> {
+    ) -> Result<Arc<AuditRecord>, Condition> {
         if !self.history.has(Phase::Made, &decision.id) {
             let curation = &case.selected.capability.spec.curation;
             let details = case.current.approval_details(curation, reason)?;
@@ -205,29 +206,32 @@ impl Pass<'_> {
     pub(super) fn judge_idle_approval(
         &mut self,
         approval: &Approval,
-        standing: Option<&Standing>,
-    ) -> Judged {
+        evaluation: Option<&CapabilityEvaluation>,
+    ) -> Evaluation {
         let decision = match self.decision_under_product(approval) {
             Ok(decision) => decision,
-            Err(verdict) => return Judged::refused(verdict),
+            Err(condition) => return Evaluation::refused(condition),
         };
         let capability = &approval.spec.capability;
-        let verdict = self.still_stands(&decision).err().unwrap_or_else(|| {
-            Reason::CapabilityNotReady.because(match standing {
-                Some(standing) => {
-                    format!("Capability {capability} cannot be approved yet: {}", standing.verdict)
+        let condition = self.still_stands(&decision).err().unwrap_or_else(|| {
+            Reason::CapabilityNotReady.because(match evaluation {
+                Some(evaluation) => {
+                    format!(
+                        "Capability {capability} cannot be approved yet: {}",
+                        evaluation.condition
+                    )
                 }
                 None => format!(
                     "there is no Capability {capability}; select it, or correct spec.capability"
                 ),
             })
         });
-        Judged { decision: Some(decision), verdict }
+        Evaluation { decision: Some(decision), condition }
     }
 }
 
 impl Case<'_> {
-    fn names_current(&self, named: &Digest, subject: &str) -> Result<(), Verdict> {
+    fn names_current(&self, named: &Digest, subject: &str) -> Result<(), Condition> {
         let current = &self.current.fingerprint;
         if named == current {
             return Ok(());
@@ -240,13 +244,13 @@ impl Case<'_> {
     }
 }
 
-pub(super) fn source_is_changing(source: &str) -> Verdict {
+pub(super) fn source_is_changing(source: &str) -> Condition {
     Reason::SourceNotReady.because(format!(
         "waiting until Source {source} is discovered with its present settings and has settled"
     ))
 }
 
-pub(super) fn untrusted_history() -> Verdict {
+pub(super) fn untrusted_history() -> Condition {
     Reason::UntrustedHistory.because(
         "its record is sealed by a key that is not trusted; add the key to the Product's \
          spec.trustedKeys for history, or make the decision anew",

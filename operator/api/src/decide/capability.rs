@@ -3,35 +3,38 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Current, Judged, Pass, Standing};
+use super::{CapabilityEvaluation, Current, Evaluation, Pass};
 use crate::decision::Decision;
-use crate::resources::{Approval, Capability, CapabilitySpec, Reason, Verdict, some_of};
-use crate::{Currency, Discovered};
+use crate::resources::{Approval, Capability, CapabilitySpec, Condition, Reason, some_of};
+use crate::{Discovered, Freshness};
 
 /// A selection that is honoured, and whose Source has a catalog.
 pub(super) struct Selected<'a> {
     pub name: &'a str,
     pub capability: &'a Arc<Capability>,
     pub selection: Arc<Decision>,
-    pub currency: Currency,
-    pub current: Result<Arc<Current>, Verdict>,
+    pub freshness: Freshness,
+    pub current: Result<Arc<Current>, Condition>,
 }
 
 impl<'a> Pass<'a> {
     pub(super) fn judge_capabilities(
         &mut self,
-    ) -> (BTreeMap<String, Standing>, BTreeMap<String, Judged>) {
+    ) -> (BTreeMap<String, CapabilityEvaluation>, BTreeMap<String, Evaluation>) {
         let objects = &self.state.objects;
-        let mut standings = BTreeMap::new();
+        let mut evaluations = BTreeMap::new();
         let mut selections = Vec::new();
         for (name, capability) in &objects.capabilities {
             match self.select(name, capability) {
                 Ok(selected) => selections.push(selected),
-                Err(verdict) => {
+                Err(condition) => {
                     let selection = self.decision(capability.as_ref()).ok();
-                    standings.insert(
+                    evaluations.insert(
                         name.clone(),
-                        Standing { selection, ..Standing::new(capability, verdict) },
+                        CapabilityEvaluation {
+                            selection,
+                            ..CapabilityEvaluation::new(capability, condition)
+                        },
                     );
                 }
             }
@@ -46,9 +49,9 @@ impl<'a> Pass<'a> {
         for selected in &selections {
             self.revoke_on_drift(selected);
             let offered = offered.get(selected.name).map_or(&[][..], Vec::as_slice);
-            let standing =
-                self.standing(selected, clashes.remove(selected.name), offered, &mut approvals);
-            standings.insert(selected.name.to_owned(), standing);
+            let evaluation =
+                self.evaluation(selected, clashes.remove(selected.name), offered, &mut approvals);
+            evaluations.insert(selected.name.to_owned(), evaluation);
         }
         let selected: HashSet<_> = selections.iter().map(|selected| selected.name).collect();
         for (name, approval) in &objects.approvals {
@@ -56,18 +59,18 @@ impl<'a> Pass<'a> {
                 self.revoke_unselected_on_drift(approval);
             }
             if !approvals.contains_key(name) {
-                let standing = standings.get(&approval.spec.capability);
-                approvals.insert(name.clone(), self.judge_idle_approval(approval, standing));
+                let evaluation = evaluations.get(&approval.spec.capability);
+                approvals.insert(name.clone(), self.judge_idle_approval(approval, evaluation));
             }
         }
-        (standings, approvals)
+        (evaluations, approvals)
     }
 
     fn select(
         &mut self,
         name: &'a str,
         capability: &'a Arc<Capability>,
-    ) -> Result<Selected<'a>, Verdict> {
+    ) -> Result<Selected<'a>, Condition> {
         let selection = self.decision_under_product(capability.as_ref())?;
         if self.history.has_ended(&selection) {
             return Err(Reason::Deselected.because(
@@ -87,7 +90,7 @@ impl<'a> Pass<'a> {
             ));
         };
         let current = self.current(name, &capability.spec, &selection, discovered);
-        Ok(Selected { name, capability, selection, currency: discovered.currency, current })
+        Ok(Selected { name, capability, selection, freshness: discovered.freshness, current })
     }
 
     fn current(
@@ -96,7 +99,7 @@ impl<'a> Pass<'a> {
         spec: &CapabilitySpec,
         selection: &Decision,
         discovered: &Discovered,
-    ) -> Result<Arc<Current>, Verdict> {
+    ) -> Result<Arc<Current>, Condition> {
         // Once approved it follows its operation, even when a newcomer changes what that is called.
         let followed =
             self.history.approvals(name).filter_map(|e| e.details.approved.as_ref()).next_back();
@@ -116,7 +119,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Of those that claim one tool name, all stall but the one last approved under it.
-    fn name_clashes(&self, selections: &[Selected<'a>]) -> HashMap<&'a str, Verdict> {
+    fn name_clashes(&self, selections: &[Selected<'a>]) -> HashMap<&'a str, Condition> {
         let mut claims: HashMap<&str, Vec<&'a str>> = HashMap::new();
         for selected in selections {
             if let Ok(current) = &selected.current {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use countersign_contract::changes::{self, Change};
 
 use super::capability::Selected;
-use super::{Current, Pass, Standing};
-use crate::Currency;
-use crate::history::Phase;
+use super::{CapabilityEvaluation, Current, Pass};
+use crate::Freshness;
+use crate::ledger::Phase;
 use crate::resources::{
-    Action, Actor, Approval, Entry, Kind, Reason, Verdict, Via, abridged, some_of,
+    Action, Actor, Approval, Condition, Entry, Kind, Reason, Via, abridged, some_of,
 };
 
 /// Bounds a record's size. The list only explains.
@@ -17,7 +17,7 @@ const MAX_RECORDED_CHANGES: usize = 100;
 
 impl Pass<'_> {
     pub(super) fn revoke_on_drift(&mut self, selected: &Selected) {
-        if selected.currency == Currency::Superseded {
+        if selected.freshness == Freshness::Superseded {
             return;
         }
         let approvals = self.history.approvals(selected.name).filter(|entry| {
@@ -37,7 +37,7 @@ impl Pass<'_> {
         let record = self.history.in_force(&decision.id)?;
         let approved = record.spec.entry.details.approved.as_ref()?;
         let discovered = self.state.catalogs.get(&approved.source);
-        let discovered = discovered.filter(|found| found.currency != Currency::Superseded)?;
+        let discovered = discovered.filter(|found| found.freshness != Freshness::Superseded)?;
         let current = self
             .memo
             .snapshots
@@ -48,7 +48,7 @@ impl Pass<'_> {
         Some(())
     }
 
-    fn revoke_if_drifted(&mut self, approval: &Entry, current: &Result<Arc<Current>, Verdict>) {
+    fn revoke_if_drifted(&mut self, approval: &Entry, current: &Result<Arc<Current>, Condition>) {
         let changes = self.drift(approval, current);
         if changes.is_empty() {
             return;
@@ -63,7 +63,7 @@ impl Pass<'_> {
     pub(super) fn drift(
         &mut self,
         approval: &Entry,
-        current: &Result<Arc<Current>, Verdict>,
+        current: &Result<Arc<Current>, Condition>,
     ) -> Arc<[Change]> {
         let current = match current {
             Ok(current) => current,
@@ -84,7 +84,11 @@ impl Pass<'_> {
     }
 
     /// If its latest approval was revoked, that is the news.
-    pub(super) fn explain_revocation(&mut self, selected: &Selected, standing: &mut Standing) {
+    pub(super) fn explain_revocation(
+        &mut self,
+        selected: &Selected,
+        evaluation: &mut CapabilityEvaluation,
+    ) {
         let Some(latest) = self.history.approvals(selected.name).next_back() else { return };
         let Some(revocation) = self.history.get(Phase::Revoked, &latest.decision) else { return };
         let recorded = revocation.details.changes.clone();
@@ -102,8 +106,8 @@ impl Pass<'_> {
             Err(_) => "correct or delete the Capability".to_owned(),
         };
         let named = some_of(changes.iter().map(|change| &change.message));
-        standing.verdict =
+        evaluation.condition =
             Reason::Revoked.because(format!("the approval was revoked: {named}{note}; {remedy}"));
-        (standing.revoked, standing.changes) = (Some(record), changes);
+        (evaluation.revoked, evaluation.changes) = (Some(record), changes);
     }
 }

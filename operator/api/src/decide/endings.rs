@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::ledger::subject;
-use super::{Pass, Standing};
+use super::{CapabilityEvaluation, Pass};
 use crate::decision::Decision;
 use crate::departure::Departure;
-use crate::history::Phase;
+use crate::ledger::Phase;
 use crate::resources::{
     Action, Actor, Applied, Approval, Block, Capability, Details, Entry, Installation, Kind,
     Package, Product, Source, Via,
@@ -75,9 +75,12 @@ impl Pass<'_> {
     }
 
     /// An Approval that was made and withdrawn between two passes is still two decisions.
-    pub(super) fn record_fleeting_approvals(&mut self, standings: &BTreeMap<String, Standing>) {
+    pub(super) fn record_fleeting_approvals(
+        &mut self,
+        evaluations: &BTreeMap<String, CapabilityEvaluation>,
+    ) {
         for approval in self.state.departures.iter().filter_map(Departure::object::<Approval>) {
-            if let Some(entry) = self.fleeting_approval(&approval, standings) {
+            if let Some(entry) = self.fleeting_approval(&approval, evaluations) {
                 self.history.add(entry);
             }
         }
@@ -86,10 +89,10 @@ impl Pass<'_> {
     fn fleeting_approval(
         &mut self,
         approval: &Approval,
-        standings: &BTreeMap<String, Standing>,
+        evaluations: &BTreeMap<String, CapabilityEvaluation>,
     ) -> Option<Entry> {
         let spec = &approval.spec;
-        let Standing { capability, current, .. } = standings.get(&spec.capability)?;
+        let CapabilityEvaluation { capability, current, .. } = evaluations.get(&spec.capability)?;
         let current = current.as_ref().filter(|current| current.fingerprint == spec.fingerprint)?;
         let decision = self.decision(approval).ok()?;
         let details =

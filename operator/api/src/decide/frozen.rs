@@ -11,7 +11,7 @@ use super::Pass;
 use super::approval::untrusted_history;
 use crate::decision::Decision;
 use crate::provenance::Provenance;
-use crate::resources::{Action, AuditRecord, Details, Package, Reason, Verdict};
+use crate::resources::{Action, AuditRecord, Condition, Details, Package, Reason};
 
 /// `archives.read::<FrozenPackage>(&digest)` gives the tools themselves.
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) fn read_frozen(&mut self, record: Arc<AuditRecord>) -> Result<Frozen, Verdict> {
+    pub(super) fn read_frozen(&mut self, record: Arc<AuditRecord>) -> Result<Frozen, Condition> {
         let altered = |error: &dyn std::fmt::Display| {
             Reason::StoredBytesAltered.because(format!(
                 "{error}; a Package never refreezes, so restore its ConfigMaps from a backup, or \

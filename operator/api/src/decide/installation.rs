@@ -10,10 +10,10 @@ use countersign_contract::config::{
 use kube::ResourceExt;
 
 use super::separation::shared_access;
-use super::{Frozen, Judged, Pass, Publication, Restrictor};
+use super::{Evaluation, Frozen, Pass, Publication, Restrictor};
 use crate::decision::Decision;
 use crate::names::{TOKEN_KEY, api_key_secret, signing_key_secret};
-use crate::resources::{Action, Installation, InstallationSettings, Reason, Verdict, some_of};
+use crate::resources::{Action, Condition, Installation, InstallationSettings, Reason, some_of};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -25,7 +25,7 @@ pub struct Plan {
     pub settings: InstallationSettings,
     pub restrictions: Restrictions,
     /// Why it cannot be given the Package that it names.
-    pub obstacle: Option<Verdict>,
+    pub obstacle: Option<Condition>,
     /// What to run: the named Package, or else the one that it had. Without it, whatever is
     /// running is left as it is.
     pub runtime: Option<Runtime>,
@@ -47,14 +47,14 @@ pub struct Runtime {
 
 struct Context<'a> {
     packages: &'a BTreeMap<String, Publication>,
-    sources: &'a BTreeMap<String, Judged>,
+    sources: &'a BTreeMap<String, Evaluation>,
 }
 
 impl Pass<'_> {
     pub(super) fn plan_installations(
         &mut self,
         packages: &BTreeMap<String, Publication>,
-        sources: &BTreeMap<String, Judged>,
+        sources: &BTreeMap<String, Evaluation>,
         restrictor: &Restrictor,
     ) -> BTreeMap<String, Plan> {
         let mut plans = BTreeMap::new();
@@ -114,7 +114,7 @@ impl Pass<'_> {
         plan: &Plan,
         decision: &Decision,
         runtime: Runtime,
-    ) -> Result<Runtime, Verdict> {
+    ) -> Result<Runtime, Condition> {
         if plan.settings.require_consent != Some(true)
             || self.history.consent(decision, &runtime.frozen.digest).is_some()
         {
@@ -132,7 +132,7 @@ impl Pass<'_> {
         decision: &Decision,
         package: &str,
         context: &Context,
-    ) -> Result<Runtime, Verdict> {
+    ) -> Result<Runtime, Condition> {
         let Plan { installation, settings, .. } = plan;
         let publication = context.packages.get(package).ok_or_else(|| {
             Reason::PackageNotReady.because(format!(
@@ -141,7 +141,7 @@ impl Pass<'_> {
         })?;
         let frozen = publication.frozen.clone().ok_or_else(|| {
             Reason::PackageNotReady
-                .because(format!("Package {package} is not frozen: {}", publication.verdict))
+                .because(format!("Package {package} is not frozen: {}", publication.condition))
         })?;
         check_values(installation, package, &frozen)?;
         let is_imported = publication.package.spec.from.is_some();
@@ -149,7 +149,7 @@ impl Pass<'_> {
             Ok((source.clone(), self.backend(installation, source, is_imported, context)?))
         };
         let backends: BTreeMap<_, _> =
-            frozen.needs.sources.iter().map(backend).collect::<Result<_, Verdict>>()?;
+            frozen.needs.sources.iter().map(backend).collect::<Result<_, Condition>>()?;
 
         let name = &decision.object;
         let auth = plan.auth();
@@ -196,13 +196,15 @@ impl Pass<'_> {
         source: &str,
         is_imported: bool,
         context: &Context,
-    ) -> Result<Backend, Verdict> {
+    ) -> Result<Backend, Condition> {
         let own = installation.spec.backends.get(source).cloned().unwrap_or_default();
         let mut spec = match (self.state.objects.sources.get(source), context.sources.get(source)) {
-            (Some(object), Some(Judged { decision: Some(_), .. })) => object.spec.backend.clone(),
+            (Some(object), Some(Evaluation { decision: Some(_), .. })) => {
+                object.spec.backend.clone()
+            }
             (_, Some(refused)) => {
                 return Err(Reason::SourceNotReady
-                    .because(format!("Source {source} is not honoured: {}", refused.verdict)));
+                    .because(format!("Source {source} is not honoured: {}", refused.condition)));
             }
             // With no Source, nothing says how a credential is sent.
             _ if is_imported && own.url.is_some() && own.secret_ref.is_none() => Default::default(),
@@ -265,7 +267,7 @@ fn check_values(
     installation: &Installation,
     package: &str,
     frozen: &Frozen,
-) -> Result<(), Verdict> {
+) -> Result<(), Condition> {
     let given = &installation.spec.values;
     let missing = some_of(frozen.needs.values.iter().filter(|key| !given.contains_key(*key)));
     if missing.is_empty() {
@@ -275,7 +277,7 @@ fn check_values(
         .because(format!("Package {package} takes {missing} from spec.values; add it there")))
 }
 
-fn contradiction(settings: &InstallationSettings) -> Option<Verdict> {
+fn contradiction(settings: &InstallationSettings) -> Option<Condition> {
     let on_volume = settings.volume().is_some();
     let keys = settings.auth.iter().flat_map(|auth| &auth.api_keys);
     let message = if on_volume && settings.replicas.is_some_and(|replicas| replicas > 1) {

@@ -7,9 +7,9 @@ use countersign_contract::Digest;
 use countersign_contract::changes::Change;
 use kube::ResourceExt;
 
-use super::{Judged, Pass};
+use super::{Evaluation, Pass};
 use crate::decision::Decision;
-use crate::history::Phase;
+use crate::ledger::Phase;
 use crate::resources::{Action, Applied, Details, Entry, Installation, Kind, Product, Reason};
 use crate::signature;
 
@@ -19,55 +19,55 @@ const MAX_SETTING_BYTES: usize = 16 << 10;
 const MAX_QUOTED_BYTES: usize = 512;
 
 impl Pass<'_> {
-    pub(super) fn judge_products(&mut self) -> BTreeMap<String, Judged> {
+    pub(super) fn judge_products(&mut self) -> BTreeMap<String, Evaluation> {
         let objects = &self.state.objects;
         let judge = |(name, product): (&String, &Arc<Product>)| {
             let ruler = objects.product().map(|ruler| ruler.name_any()).unwrap_or_default();
-            let judged = if ruler == *name {
+            let evaluated = if ruler == *name {
                 self.judge_product(product)
             } else {
                 let message =
                     format!("Product {ruler} already rules this namespace; delete one of the two");
-                Judged::refused(Reason::DuplicateProduct.because(message))
+                Evaluation::refused(Reason::DuplicateProduct.because(message))
             };
-            (name.clone(), judged)
+            (name.clone(), evaluated)
         };
         objects.products.iter().map(judge).collect()
     }
 
-    fn judge_product(&mut self, product: &Product) -> Judged {
-        let mut judged = self.accept(product);
+    fn judge_product(&mut self, product: &Product) -> Evaluation {
+        let mut evaluated = self.accept(product);
         let unreadable = product.spec.signers.iter().find(|s| signature::public_key(s).is_err());
-        if let Some(signer) = unreadable.filter(|_| judged.verdict.is_ready()) {
-            judged.verdict = Reason::InvalidKey.because(format!(
+        if let Some(signer) = unreadable.filter(|_| evaluated.condition.is_ready()) {
+            evaluated.condition = Reason::InvalidKey.because(format!(
                 "the key of signer {} is not an SSH public key; give the line from their .pub file",
                 signer.name
             ));
         }
-        if judged.verdict.is_ready() && self.history.untrusted() > 0 {
-            judged.verdict.message = format!(
+        if evaluated.condition.is_ready() && self.history.untrusted() > 0 {
+            evaluated.condition.message = format!(
                 "{} records are ignored, because no key that is trusted for history sealed them",
                 self.history.untrusted()
             );
         }
-        judged
+        evaluated
     }
 
-    pub(super) fn judge_sources(&mut self) -> BTreeMap<String, Judged> {
+    pub(super) fn judge_sources(&mut self) -> BTreeMap<String, Evaluation> {
         let sources = self.state.objects.sources.iter();
         sources.map(|(name, source)| (name.clone(), self.accept(source.as_ref()))).collect()
     }
 
     /// Honours and records an object that asks for nothing more.
-    pub(super) fn accept<K: Applied>(&mut self, object: &K) -> Judged {
+    pub(super) fn accept<K: Applied>(&mut self, object: &K) -> Evaluation {
         match self.decision(object) {
             Ok(decision) => {
                 self.record(object, &decision);
-                let verdict =
+                let condition =
                     Reason::Accepted.because(format!("applied by {}", decision.actor.name));
-                Judged { decision: Some(decision), verdict }
+                Evaluation { decision: Some(decision), condition }
             }
-            Err(verdict) => Judged::refused(verdict),
+            Err(condition) => Evaluation::refused(condition),
         }
     }
 

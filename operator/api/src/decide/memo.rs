@@ -10,12 +10,12 @@ use super::{Current, Needs};
 use crate::decision::Decision;
 use crate::names::STAMP_ANNOTATION;
 use crate::provenance::Provenance;
-use crate::resources::Verdict;
+use crate::resources::Condition;
 
 /// The selection, the catalog, and the key of the operation that is followed.
 type SnapshotKey = (Digest, Digest, Option<String>);
 type Contents = (Arc<Needs>, Arc<Provenance>);
-type Judgement<T> = Result<T, Verdict>;
+type Judgement<T> = Result<T, Condition>;
 
 /// Results of the costly steps of earlier passes: checking seals, hashing snapshots, comparing
 /// contracts. With or without it, the outcome is the same.

@@ -4,6 +4,7 @@ mod approval;
 mod capability;
 mod drift;
 mod endings;
+mod evaluation;
 mod frozen;
 mod installation;
 mod ledger;
@@ -13,7 +14,6 @@ mod pass;
 mod policy;
 mod restrictions;
 mod separation;
-mod standing;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use countersign_contract::archive::Archive;
+pub use evaluation::{Approved, CapabilityEvaluation, Current};
 pub use frozen::{Frozen, Needs};
 pub use installation::{Plan, Runtime};
 pub use memo::Memo;
@@ -29,29 +30,28 @@ pub use package::{Publication, contents};
 use pass::Pass;
 pub use policy::refusal as policy_refusal;
 use restrictions::Restrictor;
-pub use standing::{Approved, Current, Standing};
 
 use crate::ProductState;
 use crate::archives::Archives;
 use crate::decision::Decision;
-use crate::history::History;
-use crate::resources::{Entry, Product, Verdict};
+use crate::ledger::Ledger;
+use crate::resources::{Condition, Entry, Product};
 
 /// Each map is by the object's name.
 #[derive(Debug)]
 pub struct Outcome {
     /// The Product that rules the namespace, or why none does.
-    pub product: Result<Arc<Product>, Verdict>,
-    pub products: BTreeMap<String, Judged>,
+    pub product: Result<Arc<Product>, Condition>,
+    pub products: BTreeMap<String, Evaluation>,
     /// Only whether each is honoured. How its discovery goes is not a decision.
-    pub sources: BTreeMap<String, Judged>,
-    pub capabilities: BTreeMap<String, Standing>,
-    pub approvals: BTreeMap<String, Judged>,
+    pub sources: BTreeMap<String, Evaluation>,
+    pub capabilities: BTreeMap<String, CapabilityEvaluation>,
+    pub approvals: BTreeMap<String, Evaluation>,
     pub packages: BTreeMap<String, Publication>,
     pub installations: BTreeMap<String, Plan>,
-    pub blocks: BTreeMap<String, Judged>,
+    pub blocks: BTreeMap<String, Evaluation>,
     /// With what this pass added, which [`History::unstored`] lists.
-    pub history: History,
+    pub ledger: Ledger,
     /// With what this pass froze.
     pub archives: Archives,
     /// What this pass froze. They must be stored before the records that name them.
@@ -64,9 +64,9 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug)]
-pub struct Judged {
+pub struct Evaluation {
     pub decision: Option<Arc<Decision>>,
-    pub verdict: Verdict,
+    pub condition: Condition,
 }
 
 /// A `memo` that is kept between calls spares the work on whatever has not changed.
@@ -91,7 +91,7 @@ pub fn decide(state: &ProductState, memo: &mut Memo) -> Outcome {
         packages,
         installations,
         blocks,
-        history: pass.history,
+        ledger: pass.history,
         archives: pass.archives,
         unstored_archives: pass.unstored_archives,
         recorded_departures,
@@ -108,8 +108,8 @@ impl Outcome {
     }
 }
 
-impl Judged {
-    fn refused(verdict: Verdict) -> Self {
-        Self { decision: None, verdict }
+impl Evaluation {
+    fn refused(condition: Condition) -> Self {
+        Self { decision: None, condition }
     }
 }

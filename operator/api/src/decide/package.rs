@@ -7,19 +7,19 @@ use countersign_contract::{Digest, FrozenPackage};
 use kube::ResourceExt;
 
 use super::approval::{source_is_changing, untrusted_history};
-use super::{Frozen, Judged, Pass, Standing};
+use super::{CapabilityEvaluation, Evaluation, Frozen, Pass};
 use crate::bundle::Bundle;
-use crate::history::Phase;
+use crate::ledger::Phase;
 use crate::provenance::{Attribution, Provenance, ToolProvenance};
-use crate::resources::{Action, AuditRecord, Package, Product, Reason, Verdict, some_of};
-use crate::{Currency, signature};
+use crate::resources::{Action, AuditRecord, Condition, Package, Product, Reason, some_of};
+use crate::{Freshness, signature};
 
-type Standings = BTreeMap<String, Standing>;
+type Evaluations = BTreeMap<String, CapabilityEvaluation>;
 
 #[derive(Clone, Debug)]
 pub struct Publication {
     pub package: Arc<Package>,
-    pub verdict: Verdict,
+    pub condition: Condition,
     /// Exactly when the verdict is ready.
     pub frozen: Option<Frozen>,
 }
@@ -27,22 +27,26 @@ pub struct Publication {
 /// What a Package of these Capabilities would hold. Its digest is `Digest::of` it.
 pub fn contents(
     product: &Product,
-    standings: &Standings,
+    evaluations: &Evaluations,
     names: &[String],
-) -> Result<FrozenPackage, Verdict> {
-    let snapshots = approved(standings, names)?.into_iter().map(Standing::approved_snapshot);
+) -> Result<FrozenPackage, Condition> {
+    let snapshots =
+        approved(evaluations, names)?.into_iter().map(CapabilityEvaluation::approved_snapshot);
     let tools = snapshots.collect::<Option<_>>().ok_or_else(untrusted_history)?;
     Ok(FrozenPackage::new(tools, product.spec.packs.clone(), product.spec.skills.clone()))
 }
 
-fn approved<'s>(standings: &'s Standings, names: &[String]) -> Result<Vec<&'s Standing>, Verdict> {
+fn approved<'s>(
+    evaluations: &'s Evaluations,
+    names: &[String],
+) -> Result<Vec<&'s CapabilityEvaluation>, Condition> {
     let names: BTreeSet<_> = names.iter().collect();
     let mut blocking = names
         .iter()
-        .filter_map(|name| match standings.get(*name) {
+        .filter_map(|name| match evaluations.get(*name) {
             None => Some(format!("{name} (no such Capability)")),
-            Some(standing) if standing.approved.is_none() => {
-                Some(format!("{name} ({})", standing.verdict.reason))
+            Some(evaluation) if evaluation.approved.is_none() => {
+                Some(format!("{name} ({})", evaluation.condition.reason))
             }
             Some(_) => None,
         })
@@ -53,23 +57,23 @@ fn approved<'s>(standings: &'s Standings, names: &[String]) -> Result<Vec<&'s St
             some_of(blocking)
         )));
     }
-    Ok(names.iter().filter_map(|name| standings.get(*name)).collect())
+    Ok(names.iter().filter_map(|name| evaluations.get(*name)).collect())
 }
 
 impl Pass<'_> {
     pub(super) fn judge_packages(
         &mut self,
-        standings: &Standings,
-        sources: &BTreeMap<String, Judged>,
+        evaluations: &Evaluations,
+        sources: &BTreeMap<String, Evaluation>,
     ) -> BTreeMap<String, Publication> {
         let packages = &self.state.objects.packages;
         let judge = |(name, package): (&String, &Arc<Package>)| {
-            let frozen = self.publish(package, standings, sources);
-            let verdict = match &frozen {
+            let frozen = self.publish(package, evaluations, sources);
+            let condition = match &frozen {
                 Ok(frozen) => Reason::Frozen.because(format!("frozen as {}", frozen.digest)),
-                Err(verdict) => verdict.clone(),
+                Err(condition) => condition.clone(),
             };
-            (name.clone(), Publication { package: package.clone(), verdict, frozen: frozen.ok() })
+            (name.clone(), Publication { package: package.clone(), condition, frozen: frozen.ok() })
         };
         packages.iter().map(judge).collect()
     }
@@ -77,9 +81,9 @@ impl Pass<'_> {
     fn publish(
         &mut self,
         package: &Package,
-        standings: &Standings,
-        sources: &BTreeMap<String, Judged>,
-    ) -> Result<Frozen, Verdict> {
+        evaluations: &Evaluations,
+        sources: &BTreeMap<String, Evaluation>,
+    ) -> Result<Frozen, Condition> {
         let decision = match self.decision_under_product(package) {
             Ok(decision) => decision,
             Err(refusal) => return self.read_frozen(self.signed_earlier(package, refusal)?),
@@ -89,7 +93,7 @@ impl Pass<'_> {
             self.check_version(package)?;
             let (contents, provenance) = match package.spec.from {
                 Some(_) => self.import(package, &product)?,
-                None => self.assemble(package, &product, standings, sources)?,
+                None => self.assemble(package, &product, evaluations, sources)?,
             };
             self.freeze(package, &decision, &contents, &provenance);
         }
@@ -102,15 +106,15 @@ impl Pass<'_> {
     fn signed_earlier(
         &self,
         package: &Package,
-        refusal: Verdict,
-    ) -> Result<Arc<AuditRecord>, Verdict> {
+        refusal: Condition,
+    ) -> Result<Arc<AuditRecord>, Condition> {
         let signed = package.spec.signature.as_ref();
         let signed = signed.filter(|_| refusal.reason == Reason::InvalidSignature);
         let id = signed.and_then(|signed| signature::decision_id(package, signed).ok());
         id.and_then(|id| self.history.record(Phase::Made, &id)).cloned().ok_or(refusal)
     }
 
-    fn check_version(&self, package: &Package) -> Result<(), Verdict> {
+    fn check_version(&self, package: &Package) -> Result<(), Condition> {
         let version = &package.spec.version;
         semver::Version::parse(version).map_err(|error| {
             Reason::InvalidVersion
@@ -131,7 +135,7 @@ impl Pass<'_> {
         }
     }
 
-    fn check_digest(&self, package: &Package, digest: &Digest) -> Result<(), Verdict> {
+    fn check_digest(&self, package: &Package, digest: &Digest) -> Result<(), Condition> {
         let version = &package.spec.version;
         if let Some(pinned) = package.spec.digest.as_ref().filter(|pinned| *pinned != digest) {
             return Err(Reason::DigestMismatch.because(format!(
@@ -158,15 +162,17 @@ impl Pass<'_> {
         &mut self,
         package: &Package,
         product: &Product,
-        standings: &Standings,
-        sources: &BTreeMap<String, Judged>,
-    ) -> Result<(FrozenPackage, Provenance), Verdict> {
+        evaluations: &Evaluations,
+        sources: &BTreeMap<String, Evaluation>,
+    ) -> Result<(FrozenPackage, Provenance), Condition> {
         let names = &package.spec.capabilities;
-        let approved = approved(standings, names)?;
-        for source in approved.iter().map(|standing| &standing.capability.spec.source) {
+        let approved = approved(evaluations, names)?;
+        for source in approved.iter().map(|evaluation| &evaluation.capability.spec.source) {
             let is_current =
-                self.state.catalogs.get(source).is_some_and(|d| d.currency == Currency::Current);
-            if !is_current || sources.get(source).is_none_or(|judged| judged.decision.is_none()) {
+                self.state.catalogs.get(source).is_some_and(|d| d.freshness == Freshness::Current);
+            if !is_current
+                || sources.get(source).is_none_or(|evaluated| evaluated.decision.is_none())
+            {
                 return Err(source_is_changing(source));
             }
         }
@@ -175,10 +181,10 @@ impl Pass<'_> {
             approved.iter().flat_map(|s| &s.approved).map(|a| &a.fingerprint).collect();
         let mut built = None;
         let digest = self.memo.package_digests.get_or(Digest::of(&fingerprints), || {
-            Ok(Digest::of(built.insert(contents(product, standings, names)?)))
+            Ok(Digest::of(built.insert(contents(product, evaluations, names)?)))
         })?;
         self.check_digest(package, &digest)?;
-        let contents = built.map_or_else(|| contents(product, standings, names), Ok)?;
+        let contents = built.map_or_else(|| contents(product, evaluations, names), Ok)?;
         let tools = approved.into_iter().filter_map(tool_provenance).collect();
         Ok((contents, Provenance { tools, ..Provenance::default() }))
     }
@@ -187,7 +193,7 @@ impl Pass<'_> {
         &mut self,
         package: &Package,
         product: &Product,
-    ) -> Result<(FrozenPackage, Provenance), Verdict> {
+    ) -> Result<(FrozenPackage, Provenance), Condition> {
         let bytes = match self.state.bundles.get(&package.name_any()) {
             Some(Ok(bytes)) => bytes,
             Some(Err(error)) => {
@@ -220,17 +226,17 @@ impl Pass<'_> {
     }
 }
 
-fn tool_provenance(standing: &Standing) -> Option<ToolProvenance> {
-    let (selection, current) = standing.selection.as_ref().zip(standing.current.as_ref())?;
-    let approved = standing.approved.as_ref()?;
+fn tool_provenance(evaluation: &CapabilityEvaluation) -> Option<ToolProvenance> {
+    let (selection, current) = evaluation.selection.as_ref().zip(evaluation.current.as_ref())?;
+    let approved = evaluation.approved.as_ref()?;
     let approvals = approved.records.iter().map(|record| &record.spec.entry);
     Some(ToolProvenance {
         tool: current.snapshot.name.clone(),
-        capability: standing.name(),
+        capability: evaluation.name(),
         source: current.snapshot.source.clone(),
         operation: current.operation.clone(),
         operation_key: current.operation_key.clone(),
-        curation: standing.capability.spec.curation.clone(),
+        curation: evaluation.capability.spec.curation.clone(),
         risk: current.snapshot.risk,
         needs_store: current.snapshot.needs_gateway(),
         fingerprint: approved.fingerprint.clone(),

@@ -8,16 +8,16 @@ use kube::ResourceExt;
 use super::memo::{Memo, Revision};
 use crate::archives::Archives;
 use crate::decision::Decision;
-use crate::history::{History, Phase};
-use crate::resources::{Applied, Kind, Product, Reason, Verdict, Via};
+use crate::ledger::{Ledger, Phase};
+use crate::resources::{Applied, Condition, Kind, Product, Reason, Via};
 use crate::seal::Trust;
 use crate::{Authority, ProductState};
 
 pub(super) struct Pass<'a> {
     pub state: &'a ProductState,
     pub memo: &'a mut Memo,
-    pub product: Result<Arc<Product>, Verdict>,
-    pub history: History,
+    pub product: Result<Arc<Product>, Condition>,
+    pub history: Ledger,
     pub archives: Archives,
     pub unstored_archives: Vec<Archive>,
 }
@@ -33,13 +33,13 @@ impl<'a> Pass<'a> {
                 memo.sealed_records.get_or(Revision::of(record.as_ref()), is_sealed)
             });
         let history =
-            History::new(trusted, untrusted.iter().map(|record| record.name_any()).collect());
+            Ledger::new(trusted, untrusted.iter().map(|record| record.name_any()).collect());
         let archives = state.archives.clone();
         Self { state, memo, product, history, archives, unstored_archives: Vec::new() }
     }
 
     /// The decision behind an object's spec, or why the object is not honoured.
-    pub(super) fn decision<K: Applied>(&mut self, object: &K) -> Result<Arc<Decision>, Verdict> {
+    pub(super) fn decision<K: Applied>(&mut self, object: &K) -> Result<Arc<Decision>, Condition> {
         let Self { state, product, history, memo, .. } = self;
         memo.decisions.get_or(Revision::of(object), || {
             let mut decision = state.applied(object, product.as_deref().ok())?;
@@ -63,7 +63,7 @@ impl<'a> Pass<'a> {
     pub(super) fn decision_under_product<K: Applied>(
         &mut self,
         object: &K,
-    ) -> Result<Arc<Decision>, Verdict> {
+    ) -> Result<Arc<Decision>, Condition> {
         self.product.as_ref().map_err(Clone::clone)?;
         self.decision(object)
     }
@@ -83,7 +83,7 @@ impl ProductState {
         &self,
         object: &K,
         product: Option<&Product>,
-    ) -> Result<Decision, Verdict> {
+    ) -> Result<Decision, Condition> {
         // A Product cannot vouch for itself through a key that it names.
         let product = product.filter(|_| K::KIND != Kind::Product);
         match &self.authority {
@@ -97,14 +97,14 @@ impl ProductState {
     }
 }
 
-fn ruling_product(state: &ProductState) -> Result<Arc<Product>, Verdict> {
+fn ruling_product(state: &ProductState) -> Result<Arc<Product>, Condition> {
     let product = state.objects.product().ok_or_else(|| {
         Reason::ProductNotReady
             .because("there is no Product; create one, with an empty spec if need be")
     })?;
     match state.applied(product.as_ref(), None) {
         Ok(_) => Ok(product.clone()),
-        Err(verdict) => Err(Reason::ProductNotReady
-            .because(format!("Product {} is not honoured: {verdict}", product.name_any()))),
+        Err(condition) => Err(Reason::ProductNotReady
+            .because(format!("Product {} is not honoured: {condition}", product.name_any()))),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use countersign_contract::config::Restrictions;
 
-use super::{Judged, Pass, Publication};
+use super::{Evaluation, Pass, Publication};
 use crate::resources::{Installation, InstallationSettings};
 
 /// Turns the names that people give into the names that packages ship.
@@ -25,14 +25,17 @@ struct Index<'a> {
 }
 
 impl Pass<'_> {
-    pub(super) fn judge_blocks(&mut self, restrictor: &mut Restrictor) -> BTreeMap<String, Judged> {
+    pub(super) fn judge_blocks(
+        &mut self,
+        restrictor: &mut Restrictor,
+    ) -> BTreeMap<String, Evaluation> {
         let mut blocks = BTreeMap::new();
         for (name, block) in &self.state.objects.blocks {
-            let mut judged = self.accept(block.as_ref());
-            if judged.verdict.is_ready() {
-                judged.verdict.message = restrictor.block(&block.spec.tool);
+            let mut evaluated = self.accept(block.as_ref());
+            if evaluated.condition.is_ready() {
+                evaluated.condition.message = restrictor.block(&block.spec.tool);
             }
-            blocks.insert(name.clone(), judged);
+            blocks.insert(name.clone(), evaluated);
         }
         blocks
     }

@@ -6,10 +6,10 @@ use countersign_contract::config::{ApiKey, Oidc};
 
 use super::Plan;
 use crate::names::TOKEN_KEY;
-use crate::resources::{Reason, Verdict, some_of};
+use crate::resources::{Condition, Reason, some_of};
 
 /// By the Installation's name.
-pub(super) fn shared_access(plans: &BTreeMap<String, Plan>) -> HashMap<String, Verdict> {
+pub(super) fn shared_access(plans: &BTreeMap<String, Plan>) -> HashMap<String, Condition> {
     let honoured: Vec<_> = plans
         .iter()
         .filter(|(_, plan)| plan.decision.is_some())

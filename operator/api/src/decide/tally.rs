@@ -7,7 +7,7 @@ use countersign_contract::Digest;
 use kube::ResourceExt;
 
 use super::{Approved, Current};
-use crate::resources::{Approval, AuditRecord, Reason, Verdict};
+use crate::resources::{Approval, AuditRecord, Condition, Reason};
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -15,7 +15,7 @@ pub(super) struct Tally {
     in_force: BTreeMap<Digest, BTreeMap<String, Arc<AuditRecord>>>,
     first_refusal: Option<String>,
     /// Why the selection of a read does not approve it.
-    pub obstacle: Option<Verdict>,
+    pub obstacle: Option<Condition>,
 }
 
 impl Tally {
@@ -26,10 +26,10 @@ impl Tally {
         }
     }
 
-    pub(super) fn refuse(&mut self, approval: &Approval, verdict: &Verdict) {
-        if verdict.reason != Reason::Revoked {
+    pub(super) fn refuse(&mut self, approval: &Approval, condition: &Condition) {
+        if condition.reason != Reason::Revoked {
             self.first_refusal.get_or_insert_with(|| {
-                format!("; Approval {} does not count: {verdict}", approval.name_any())
+                format!("; Approval {} does not count: {condition}", approval.name_any())
             });
         }
     }
@@ -40,7 +40,7 @@ impl Tally {
         capability: &str,
         current: &Current,
         quorum: usize,
-    ) -> Result<(Verdict, Approved), Verdict> {
+    ) -> Result<(Condition, Approved), Condition> {
         let Current { fingerprint, snapshot, .. } = current;
         let so_far = self.in_force.get(fingerprint).map_or(0, BTreeMap::len);
         let quorate = self.in_force.into_iter().filter(|(_, by_name)| by_name.len() >= quorum);

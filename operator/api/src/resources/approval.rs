@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, Kind, Observed, Signature};
+use super::{Applied, Kind, Observed, Signature, UnknownFields};
 
 /// What is approved. It cannot change.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +31,8 @@ pub struct ApprovalSpec {
     /// The approver's signature.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<Signature>,
+    #[serde(skip)]
+    pub unknown: UnknownFields,
 }
 
 /// The status of an Approval or a Block.

@@ -2,7 +2,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, DecidedStatus, Kind};
+use super::{Applied, DecidedStatus, Kind, UnknownFields};
 
 /// What is stopped, and why.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,8 @@ pub struct BlockSpec {
     /// Why, for the history.
     #[schemars(length(min = 1, max = 2048))]
     pub reason: String,
+    #[serde(skip)]
+    pub unknown: UnknownFields,
 }
 
 impl Applied for Block {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Applied, Kind, Observed, Product, is_false};
+use super::{Applied, Kind, Observed, Product, UnknownFields, is_false};
 
 /// What this customer is served, and how.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,8 @@ pub struct InstallationSpec {
     pub suspend: bool,
     #[serde(flatten)]
     pub settings: InstallationSettings,
+    #[serde(skip)]
+    pub unknown: UnknownFields,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -14,6 +14,7 @@ mod reason;
 mod record;
 mod source;
 mod status;
+mod unknown;
 
 pub use approval::*;
 pub use block::*;
@@ -36,6 +37,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub use source::*;
 pub use status::*;
+pub use unknown::UnknownFields;
 
 /// A kind that people apply. Each version of its spec is a decision, stamped at admission.
 pub trait Applied:

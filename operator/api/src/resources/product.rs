@@ -3,7 +3,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, InstallationSettings, Kind, Observed, is_false};
+use super::{Applied, InstallationSettings, Kind, Observed, UnknownFields, is_false};
 
 /// The product's policy.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,8 @@ pub struct ProductSpec {
     /// Settings for each Installation that does not give its own. `deny` lists add up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub installation_defaults: Option<InstallationSettings>,
+    #[serde(skip)]
+    pub unknown: UnknownFields,
 }
 
 /// A rule also covers the higher risks that have none of their own.

@@ -121,8 +121,8 @@ impl Reason {
     }
 
     /// The verdict with this reason. The message names the cause and, if it blocks, the remedy.
-    pub fn because(self, message: impl Into<String>) -> Verdict {
-        Verdict { reason: self, message: message.into() }
+    pub fn because(self, message: impl Into<String>) -> Condition {
+        Condition { reason: self, message: message.into() }
     }
 }
 
@@ -135,12 +135,12 @@ impl std::fmt::Display for Reason {
 /// Where an object stands, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 #[error("{message}")]
-pub struct Verdict {
+pub struct Condition {
     pub reason: Reason,
     pub message: String,
 }
 
-impl Verdict {
+impl Condition {
     pub fn is_ready(&self) -> bool {
         self.reason.progress() == Progress::Ready
     }

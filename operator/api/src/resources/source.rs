@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, ConfigMapRef, Kind, Location, Observed, is_false};
+use super::{Applied, ConfigMapRef, Kind, Location, Observed, UnknownFields, is_false};
 
 /// An API, and where it is described.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +52,8 @@ pub struct SourceSpec {
     /// No customer's call ever uses it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discovery_secret_ref: Option<SecretRef>,
+    #[serde(skip)]
+    pub unknown: UnknownFields,
 }
 
 /// With no field, the backend itself is asked.

@@ -1,11 +1,11 @@
 use countersign_contract::changes::Change;
 use countersign_contract::visible;
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Progress, READY, RECONCILING, STALLED, Verdict};
+use super::{Condition, Progress, READY, RECONCILING, STALLED};
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 
@@ -19,27 +19,27 @@ pub struct Observed {
     /// `Ready`, and while it is not, either `Reconciling` or `Stalled`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<meta::Condition>,
 }
 
 impl Observed {
-    pub fn new(generation: Option<i64>, verdict: &Verdict) -> Self {
+    pub fn new(generation: Option<i64>, condition: &Condition) -> Self {
         let observed = Self { observed_generation: generation.unwrap_or(0), ..Self::default() };
-        let observed = observed.with(READY, verdict.is_ready(), verdict);
-        match verdict.reason.progress() {
+        let observed = observed.with(READY, condition.is_ready(), condition);
+        match condition.reason.progress() {
             Progress::Ready => observed,
-            Progress::Waiting => observed.with(RECONCILING, true, verdict),
-            Progress::Stalled => observed.with(STALLED, true, verdict),
+            Progress::Waiting => observed.with(RECONCILING, true, condition),
+            Progress::Stalled => observed.with(STALLED, true, condition),
         }
     }
 
     /// Adds a condition, with no transition time until [`Self::date`] gives it one.
-    pub fn with(mut self, condition: &str, holds: bool, verdict: &Verdict) -> Self {
-        self.conditions.push(Condition {
-            type_: condition.to_owned(),
+    pub fn with(mut self, type_: &str, holds: bool, condition: &Condition) -> Self {
+        self.conditions.push(meta::Condition {
+            type_: type_.to_owned(),
             status: if holds { "True" } else { "False" }.to_owned(),
-            reason: verdict.reason.to_string(),
-            message: visible(&verdict.message).chars().take(MAX_MESSAGE_CHARS).collect(),
+            reason: condition.reason.to_string(),
+            message: visible(&condition.message).chars().take(MAX_MESSAGE_CHARS).collect(),
             observed_generation: Some(self.observed_generation),
             last_transition_time: Time(Timestamp::UNIX_EPOCH),
         });
@@ -58,7 +58,7 @@ impl Observed {
         }
     }
 
-    pub fn condition(&self, name: &str) -> Option<&Condition> {
+    pub fn condition(&self, name: &str) -> Option<&meta::Condition> {
         self.conditions.iter().find(|condition| condition.type_ == name)
     }
 

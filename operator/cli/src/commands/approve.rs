@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, bail, ensure};
-use countersign_api::decide::{Current, Standing, policy_refusal};
+use countersign_api::decide::{CapabilityEvaluation, Current, policy_refusal};
 use countersign_api::intent;
 use countersign_api::names::approval_name;
 use countersign_api::resources::{Approval, ApprovalSpec, Reason, some_of};
@@ -71,15 +71,15 @@ impl Approve {
         }
         let is_unread = self.yes && self.names.is_empty();
         let show = if is_unread { say_in_brief } else { say_contract };
-        chosen.iter().try_for_each(|(standing, current)| show(standing, current))?;
+        chosen.iter().try_for_each(|(evaluation, current)| show(evaluation, current))?;
         let how_many = count(chosen.len(), "capability");
         if !self.yes {
             prompt::confirm(&format!("Approve {how_many}?"))?;
         }
 
         let mut edits = Vec::new();
-        for (standing, current) in &chosen {
-            edits.push(Edit::create(&self.approval(standing, current, signer.as_ref())?));
+        for (evaluation, current) in &chosen {
+            edits.push(Edit::create(&self.approval(evaluation, current, signer.as_ref())?));
         }
         edits.extend(dead_approvals(&view, &chosen.iter().map(|(s, _)| s.name()).collect()));
         workspace.apply(edits).await?;
@@ -92,22 +92,24 @@ impl Approve {
         Ok(())
     }
 
-    fn choose<'v>(&self, view: &'v View) -> Result<Vec<&'v Standing>> {
-        let standings = view.outcome.capabilities.values();
+    fn choose<'v>(&self, view: &'v View) -> Result<Vec<&'v CapabilityEvaluation>> {
+        let evaluations = view.outcome.capabilities.values();
         if !self.cause.is_empty() {
-            return self.by_cause(standings);
+            return self.by_cause(evaluations);
         }
         let named = view.capabilities(&self.names)?.into_values();
         let (chosen, others): (Vec<_>, Vec<_>) = match self.all {
-            true => standings.partition(|standing| standing.awaits_approval()),
-            false => named.partition(|standing| standing.awaits_approval()),
+            true => evaluations.partition(|evaluation| evaluation.awaits_approval()),
+            false => named.partition(|evaluation| evaluation.awaits_approval()),
         };
-        for standing @ Standing { verdict, .. } in others {
-            match (verdict.is_ready(), self.all) {
+        for evaluation @ CapabilityEvaluation { condition, .. } in others {
+            match (condition.is_ready(), self.all) {
                 (true, true) => {}
-                (true, false) => say!("{} is already {verdict}", standing.name()),
-                (false, true) => note!("Left {}: {}", standing.name(), one_line(&verdict.message)),
-                (false, false) => bail!("cannot approve {}: {verdict}", standing.name()),
+                (true, false) => say!("{} is already {condition}", evaluation.name()),
+                (false, true) => {
+                    note!("Left {}: {}", evaluation.name(), one_line(&condition.message))
+                }
+                (false, false) => bail!("cannot approve {}: {condition}", evaluation.name()),
             }
         }
         Ok(chosen)
@@ -115,9 +117,9 @@ impl Approve {
 
     fn by_cause<'v>(
         &self,
-        standings: impl Iterator<Item = &'v Standing> + Clone,
-    ) -> Result<Vec<&'v Standing>> {
-        let changes = standings.clone().flat_map(|standing| standing.changes.iter());
+        evaluations: impl Iterator<Item = &'v CapabilityEvaluation> + Clone,
+    ) -> Result<Vec<&'v CapabilityEvaluation>> {
+        let changes = evaluations.clone().flat_map(|evaluation| evaluation.changes.iter());
         let known: HashSet<_> = changes.map(|change| &change.cause).collect();
         if let Some(unknown) = self.cause.iter().find(|cause| !known.contains(cause)) {
             bail!(
@@ -126,16 +128,16 @@ impl Approve {
         }
         let is_named = |change: &Change| self.cause.contains(&change.cause);
         let mut chosen = Vec::new();
-        for standing in standings.filter(|standing| standing.changes.iter().any(is_named)) {
-            let others = standing.changes.iter().filter(|change| !is_named(change));
+        for evaluation in evaluations.filter(|evaluation| evaluation.changes.iter().any(is_named)) {
+            let others = evaluation.changes.iter().filter(|change| !is_named(change));
             let others: Vec<_> =
                 others.map(|c| format!("{} (cause {})", c.message, c.cause)).collect();
             if !others.is_empty() {
-                say!("Left {}, because also {}", standing.name(), one_line(&some_of(others)));
-            } else if !standing.awaits_approval() {
-                say!("Left {}: {}", standing.name(), one_line(&standing.verdict.message));
+                say!("Left {}, because also {}", evaluation.name(), one_line(&some_of(others)));
+            } else if !evaluation.awaits_approval() {
+                say!("Left {}: {}", evaluation.name(), one_line(&evaluation.condition.message));
             } else {
-                chosen.push(standing);
+                chosen.push(evaluation);
             }
         }
         Ok(chosen)
@@ -144,19 +146,19 @@ impl Approve {
     /// An Approval that the policy refuses would only stay behind, stalled.
     fn permitted<'v>(
         &self,
-        chosen: Vec<&'v Standing>,
+        chosen: Vec<&'v CapabilityEvaluation>,
         User { actor, groups }: &User,
         view: &View,
-    ) -> Result<Vec<&'v Standing>> {
+    ) -> Result<Vec<&'v CapabilityEvaluation>> {
         let product = view.product()?;
         let (mut permitted, mut refusals) = (Vec::new(), Vec::new());
-        for standing in chosen {
-            let refusal = standing.current.as_ref().and_then(|current| {
-                policy_refusal(product, current.snapshot.risk, actor, groups, &standing.selectors)
+        for evaluation in chosen {
+            let refusal = evaluation.current.as_ref().and_then(|current| {
+                policy_refusal(product, current.snapshot.risk, actor, groups, &evaluation.selectors)
             });
             match refusal {
-                Some(refusal) => refusals.push(format!("{}: {refusal}", standing.name())),
-                None => permitted.push(standing),
+                Some(refusal) => refusals.push(format!("{}: {refusal}", evaluation.name())),
+                None => permitted.push(evaluation),
             }
         }
         if let [first, ..] = &refusals[..] {
@@ -169,12 +171,13 @@ impl Approve {
 
     fn approval(
         &self,
-        standing: &Standing,
+        evaluation: &CapabilityEvaluation,
         current: &Current,
         signer: Option<&Signer>,
     ) -> Result<Approval> {
         let spec = ApprovalSpec {
-            capability: standing.name(),
+            unknown: Default::default(),
+            capability: evaluation.name(),
             fingerprint: current.fingerprint.clone(),
             reason: self.reason.clone(),
             signature: None,
@@ -187,12 +190,12 @@ impl Approve {
 
 fn not_yet_approved_by<'v>(
     User { actor, .. }: &User,
-    mut chosen: Vec<&'v Standing>,
+    mut chosen: Vec<&'v CapabilityEvaluation>,
     view: &View,
-) -> Vec<&'v Standing> {
+) -> Vec<&'v CapabilityEvaluation> {
     let endorsed = intent::endorsed_by(&view.state, &view.outcome, &actor.name);
-    let done = chosen.extract_if(.., |standing| endorsed.contains(&standing.name()));
-    let done: Vec<_> = done.map(Standing::name).collect();
+    let done = chosen.extract_if(.., |evaluation| endorsed.contains(&evaluation.name()));
+    let done: Vec<_> = done.map(CapabilityEvaluation::name).collect();
     if !done.is_empty() {
         let (approver, done) = (&actor.name, some_of(done));
         say!("Already approved by {approver}, and waiting for somebody else: {done}");
@@ -204,7 +207,9 @@ fn not_yet_approved_by<'v>(
 fn dead_approvals(view: &View, capabilities: &BTreeSet<String>) -> Vec<Edit> {
     view.approvals()
         .filter(|(approval, _)| capabilities.contains(&approval.spec.capability))
-        .filter(|(_, judged)| [Reason::Revoked, Reason::Withdrawn].contains(&judged.verdict.reason))
+        .filter(|(_, evaluated)| {
+            [Reason::Revoked, Reason::Withdrawn].contains(&evaluated.condition.reason)
+        })
         .map(|(approval, _)| Edit::delete::<Approval>(&approval.name_any()))
         .collect()
 }
@@ -228,14 +233,14 @@ impl Withdraw {
 
 /// Those of a capability, which may itself be gone, or the one Approval of that name.
 fn approvals_of(view: &View, name: &str) -> Result<Vec<String>> {
-    let standing = view.capability(name);
-    let capability = standing.as_ref().map_or(name.to_owned(), |standing| standing.name());
+    let evaluation = view.capability(name);
+    let capability = evaluation.as_ref().map_or(name.to_owned(), |evaluation| evaluation.name());
     let approvals = view.state.objects.approvals.iter();
     let found = approvals.filter(|(own, a)| a.spec.capability == capability || *own == name);
     let found: Vec<_> = found.map(|(name, _)| name.clone()).collect();
     if found.is_empty() {
         ensure!(
-            standing?.approved.is_none(),
+            evaluation?.approved.is_none(),
             "{capability} has no Approval: its selection approves it; remove it with \
              `countersign deselect {capability}`"
         );

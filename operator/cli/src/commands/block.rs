@@ -41,11 +41,11 @@ impl BlockTool {
             self.name
         );
         let tool = match view.capability(&self.name) {
-            Ok(standing) if !aliases.contains(&self.name) => standing.name(),
+            Ok(evaluation) if !aliases.contains(&self.name) => evaluation.name(),
             _ => self.name,
         };
         let blocks = &view.state.objects.blocks;
-        let is_in_force = |name: &String| view.outcome.blocks[name].verdict.is_ready();
+        let is_in_force = |name: &String| view.outcome.blocks[name].condition.is_ready();
         if let Some((name, _)) = blocks.iter().find(|(n, b)| b.spec.tool == tool && is_in_force(n))
         {
             say!("{tool} is already blocked, by Block {name}");
@@ -55,7 +55,10 @@ impl BlockTool {
         if name.is_empty() || blocks.contains_key(&name) {
             name = capability_name(&format!("{name}-{}", Digest::of(&tool).short(8)));
         }
-        let block = Block::new(&name, BlockSpec { tool: tool.clone(), reason: self.reason });
+        let block = Block::new(
+            &name,
+            BlockSpec { tool: tool.clone(), reason: self.reason, unknown: Default::default() },
+        );
         workspace.apply(vec![Edit::create(&block)]).await?;
         say!("Blocked {tool} at every customer");
         if let Workspace::Directory(_) = workspace {
@@ -91,7 +94,7 @@ impl Unblock {
 /// Every name by which a Block can mean this tool, in any Package or in the next.
 fn aliases(view: &View, name: &str) -> BTreeSet<String> {
     let selected = view.capability(name).ok();
-    let capability = selected.map(|standing| standing.name());
+    let capability = selected.map(|evaluation| evaluation.name());
     let packages = view.outcome.packages.values().flat_map(|package| &package.frozen);
     let shipped = packages.flat_map(|frozen| &frozen.provenance.tools).filter(|tool| {
         tool.tool == name

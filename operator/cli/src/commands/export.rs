@@ -3,7 +3,7 @@ use countersign_api::bundle::Bundle;
 
 use crate::files::Access;
 use crate::output::{Destination, note};
-use crate::workspace::{Connection, Patience};
+use crate::workspace::{Connection, Timeout};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Export {
@@ -17,7 +17,7 @@ pub(super) struct Export {
 impl Export {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         self.destination.check()?;
-        let view = connection.open(Patience::default()).await?.load().await?;
+        let view = connection.open(Timeout::default()).await?.load().await?;
         let (publication, frozen) = view.frozen(&self.package)?;
         let version = &publication.package.spec.version;
         let Some(seal) = &frozen.record.spec.seal else {

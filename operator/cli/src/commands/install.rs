@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::pair;
 use crate::output::{note, say};
-use crate::workspace::{Cluster, Condition, Connection, Edit, Place, View, Workspace};
+use crate::workspace::{Cluster, Connection, Edit, Place, Readiness, View, Workspace};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Install {
@@ -66,7 +66,7 @@ impl Install {
         };
         say!("Installed {version} for {customer}");
         let obstacle = conditions.into_values().find(|condition| !condition.is_ready());
-        if let Some(Condition { message, .. }) = &obstacle {
+        if let Some(Readiness { message, .. }) = &obstacle {
             note!("warning: {customer} is not served {version} yet: {message}");
         }
         match &workspace {

@@ -84,13 +84,15 @@ impl Publish {
 /// Says what it leaves out, and why.
 fn approved_set(view: &View) -> Result<Vec<String>> {
     let mut approved = Vec::new();
-    for (name, standing) in &view.outcome.capabilities {
-        let verdict = &standing.verdict;
-        match standing.approved {
-            None => say!("Left out {name} ({}): {}", verdict.reason, one_line(&verdict.message)),
+    for (name, evaluation) in &view.outcome.capabilities {
+        let condition = &evaluation.condition;
+        match evaluation.approved {
+            None => {
+                say!("Left out {name} ({}): {}", condition.reason, one_line(&condition.message))
+            }
             Some(_) => approved.push(name.clone()),
         }
-        if verdict.reason == Reason::WordingAwaitsApproval {
+        if condition.reason == Reason::WordingAwaitsApproval {
             say!("Kept the approved wording of {name}: its new wording awaits approval");
         }
     }
@@ -103,7 +105,7 @@ fn approved_set(view: &View) -> Result<Vec<String>> {
 
 /// A Package cannot be corrected, so one that would stall is better not created.
 fn require_unused(view: &View, version: &str, digest: &Digest) -> Result<()> {
-    let publications = view.outcome.history.entries().filter(|e| e.action == Action::Publication);
+    let publications = view.outcome.ledger.entries().filter(|e| e.action == Action::Publication);
     let mut of_version = publications.filter(|e| e.details.version.as_deref() == Some(version));
     ensure!(
         of_version.all(|entry| entry.details.digest.as_ref() == Some(digest)),

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::output::{Output, Table, by_risk, count, one_line, say, say_changes};
-use crate::workspace::{Condition, Connection, Key, Place, View};
+use crate::workspace::{Connection, Key, Place, Readiness, View};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Status {
@@ -78,13 +78,13 @@ impl<'v> Report<'v> {
                 "Approval" => (&mut report.approvals, Details::None {}),
                 "Block" => (&mut report.blocks, Details::None {}),
                 "Capability" => {
-                    let standing = &outcome.capabilities[&name];
-                    let current = standing.current.as_deref();
+                    let evaluation = &outcome.capabilities[&name];
+                    let current = evaluation.current.as_deref();
                     let details = Details::Capability {
                         tool: current.map(|current| current.snapshot.name.as_str()),
                         risk: current.map(|current| current.snapshot.risk),
                         fingerprint: current.map(|current| &current.fingerprint),
-                        changes: &standing.changes,
+                        changes: &evaluation.changes,
                     };
                     (&mut report.capabilities, details)
                 }
@@ -103,7 +103,7 @@ impl<'v> Report<'v> {
                 _ => continue,
             };
             let ready = condition.is_ready();
-            let Condition { reason, message, .. } = condition;
+            let Readiness { reason, message, .. } = condition;
             rows.push(Row { name, ready, reason, message, details });
         }
         Ok(report)
@@ -121,8 +121,13 @@ fn say_overview(view: &View, report: &Report) {
         by_risk(risks.collect())
     );
     let mut table = Table::new(["KIND", "NAME", "STATUS", "MESSAGE"]);
-    for (name, product) in view.outcome.products.iter().filter(|(_, p)| !p.verdict.is_ready()) {
-        table.row(["Product", name, &product.verdict.reason.to_string(), &product.verdict.message]);
+    for (name, product) in view.outcome.products.iter().filter(|(_, p)| !p.condition.is_ready()) {
+        table.row([
+            "Product",
+            name,
+            &product.condition.reason.to_string(),
+            &product.condition.message,
+        ]);
     }
     for (kind, rows) in [
         ("Source", &report.sources),

@@ -1,7 +1,7 @@
 //! What an approver is shown.
 
 use anyhow::Result;
-use countersign_api::decide::{Current, Standing};
+use countersign_api::decide::{CapabilityEvaluation, Current};
 use countersign_contract::{Snapshot, visible};
 use serde_json::json;
 use similar::TextDiff;
@@ -9,15 +9,15 @@ use similar::TextDiff;
 use super::{one_line, say, say_changes, yaml};
 
 /// All that would ship or, where something was approved before, all that differs from it.
-pub(crate) fn say_contract(standing: &Standing, current: &Current) -> Result<()> {
-    say_heading(standing, current);
+pub(crate) fn say_contract(evaluation: &CapabilityEvaluation, current: &Current) -> Result<()> {
+    say_heading(evaluation, current);
     current.reasons.iter().for_each(|reason| say!("    because {}", one_line(reason)));
     say!("    {}", current.fingerprint);
     let now = whole_text(&current.snapshot)?;
-    let approved = standing.approved_snapshot().filter(|approved| *approved != current.snapshot);
+    let approved = evaluation.approved_snapshot().filter(|approved| *approved != current.snapshot);
     let text = match approved {
         Some(approved) => {
-            say_changes(&standing.changes);
+            say_changes(&evaluation.changes);
             let before = whole_text(&approved)?;
             TextDiff::from_lines(&before, &now).unified_diff().header("approved", "now").to_string()
         }
@@ -29,21 +29,24 @@ pub(crate) fn say_contract(standing: &Standing, current: &Current) -> Result<()>
 }
 
 /// For many at once, when nobody is asked.
-pub(crate) fn say_in_brief(standing: &Standing, current: &Current) -> Result<()> {
-    say_heading(standing, current);
-    say_changes(&standing.changes);
+pub(crate) fn say_in_brief(evaluation: &CapabilityEvaluation, current: &Current) -> Result<()> {
+    say_heading(evaluation, current);
+    say_changes(&evaluation.changes);
     let description = &current.snapshot.description;
-    if standing.approved_snapshot().is_some_and(|approved| approved.description != *description) {
+    if evaluation.approved_snapshot().is_some_and(|approved| approved.description != *description) {
         say!("    the description became: {}", one_line(description));
     }
     Ok(())
 }
 
-fn say_heading(standing: &Standing, Current { snapshot, operation_key, .. }: &Current) {
+fn say_heading(
+    evaluation: &CapabilityEvaluation,
+    Current { snapshot, operation_key, .. }: &Current,
+) {
     let flags =
         [(snapshot.requires_user_identity, ", acts as a user"), (snapshot.root, ", root action")];
     let flags: String = flags.iter().filter(|(holds, _)| *holds).map(|(_, flag)| *flag).collect();
-    say!("{} ({}{flags}): {}", standing.name(), snapshot.risk, one_line(operation_key));
+    say!("{} ({}{flags}): {}", evaluation.name(), snapshot.risk, one_line(operation_key));
 }
 
 /// What an agent reads first comes first.

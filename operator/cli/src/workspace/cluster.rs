@@ -5,8 +5,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use countersign_api::Named;
 use countersign_api::resources::{Actor, Observed, Product, Reason, Source, Via};
-use countersign_api::{Named, cluster};
+use countersign_cluster as cluster;
 use countersign_contract::Digest;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
@@ -17,9 +18,9 @@ use kube::{Api, Client, Config, ResourceExt};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::condition::require_effect;
 use super::edit::Action;
-use super::{Condition, Conditions, Edit, Key, Object, User, View};
+use super::readiness::require_effect;
+use super::{Edit, Key, Object, Readiness, ReadinessByKey, User, View};
 use crate::output::progress;
 
 const FIELD_MANAGER: &str = "countersign-cli";
@@ -28,7 +29,7 @@ const WRITERS: usize = 32;
 const CATCH_UP: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args, Clone, Copy, Debug)]
-pub(crate) struct Patience {
+pub(crate) struct Timeout {
     /// Do not wait for the operator
     #[arg(long, help_heading = "Cluster")]
     pub(crate) no_wait: bool,
@@ -39,7 +40,7 @@ pub(crate) struct Patience {
 }
 
 /// For a command that changes nothing which the operator would answer.
-impl Default for Patience {
+impl Default for Timeout {
     fn default() -> Self {
         Self { no_wait: false, timeout: CATCH_UP }
     }
@@ -50,11 +51,11 @@ pub(crate) struct Cluster {
     pub(crate) namespace: String,
     /// Its API server, for messages.
     address: String,
-    patience: Patience,
+    patience: Timeout,
 }
 
 impl Cluster {
-    pub(super) fn connect(config: Config, patience: Patience) -> Result<Self> {
+    pub(super) fn connect(config: Config, patience: Timeout) -> Result<Self> {
         let (namespace, address) =
             (config.default_namespace.clone(), config.cluster_url.to_string());
         let client = config.try_into().with_context(|| format!("cannot sign in to {address}"))?;
@@ -70,7 +71,7 @@ impl Cluster {
         })?;
         let discovery = state.objects.sources.iter().map(|(name, source)| {
             let observed = source.status.as_ref().map(|status| &status.observed);
-            (name.clone(), Condition::reported(observed, source.metadata.generation))
+            (name.clone(), Readiness::reported(observed, source.metadata.generation))
         });
         let discovery = discovery.collect();
         Ok(View::new(state, discovery))
@@ -162,16 +163,16 @@ impl Cluster {
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
 
-    pub(crate) async fn apply(&self, edits: Vec<Edit>) -> Result<Conditions> {
+    pub(crate) async fn apply(&self, edits: Vec<Edit>) -> Result<ReadinessByKey> {
         self.write(&edits).await?;
-        let mut conditions = Conditions::new();
+        let mut conditions = ReadinessByKey::new();
         if self.patience.no_wait {
             return Ok(conditions);
         }
-        let judged: Vec<_> = edits.iter().filter(|edit| edit.is_judged()).collect();
-        for of_kind in judged.chunk_by(|a, b| a.resource == b.resource) {
+        let evaluated: Vec<_> = edits.iter().filter(|edit| edit.is_evaluated()).collect();
+        for of_kind in evaluated.chunk_by(|a, b| a.resource == b.resource) {
             let names = of_kind.iter().map(|edit| edit.key.name.clone()).collect();
-            let Patience { timeout, .. } = self.patience;
+            let Timeout { timeout, .. } = self.patience;
             let resource = &of_kind[0].resource;
             let is_settled = |object: &DynamicObject| reported(object).is_settled();
             conditions.extend(self.watch(resource, names, is_settled, timeout).await);
@@ -184,7 +185,7 @@ impl Cluster {
     pub(crate) async fn write(&self, edits: &[Edit]) -> Result<()> {
         let bar = progress("Writing", edits.len());
         let together =
-            |a: &Edit, b: &Edit| a.resource == b.resource && a.is_judged() == b.is_judged();
+            |a: &Edit, b: &Edit| a.resource == b.resource && a.is_evaluated() == b.is_evaluated();
         for batch in edits.chunk_by(together) {
             let writes = stream::iter(batch).map(|edit| self.write_one(edit));
             writes.buffer_unordered(WRITERS).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
@@ -217,10 +218,10 @@ impl Cluster {
         mut pending: BTreeSet<String>,
         done: impl Fn(&DynamicObject) -> bool,
         patience: Duration,
-    ) -> Conditions {
+    ) -> ReadinessByKey {
         let key = |name: &str| Key { kind: resource.kind.clone(), name: name.to_owned() };
-        let mut conditions: Conditions =
-            pending.iter().map(|name| (key(name), Condition::unseen())).collect();
+        let mut conditions: ReadinessByKey =
+            pending.iter().map(|name| (key(name), Readiness::unseen())).collect();
         let bar = progress("Waiting for the operator", pending.len());
         let events = watcher(self.api(resource), watcher::Config::default()).default_backoff();
         let mut objects = pin!(events.applied_objects());
@@ -282,7 +283,7 @@ async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Resul
     }
 }
 
-fn reported(object: &DynamicObject) -> Condition {
+fn reported(object: &DynamicObject) -> Readiness {
     let observed = Observed::deserialize(&object.data["status"]).ok();
-    Condition::reported(observed.as_ref(), object.metadata.generation)
+    Readiness::reported(observed.as_ref(), object.metadata.generation)
 }

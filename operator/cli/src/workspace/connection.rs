@@ -9,7 +9,7 @@ use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::directory::is_dns_label;
-use super::{Cluster, Patience};
+use super::{Cluster, Timeout};
 
 /// An API server gives up on a request after a minute, so one that is silent for longer is gone.
 const LONGEST_SILENCE: Duration = Duration::from_secs(75);
@@ -35,7 +35,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) async fn open(&self, patience: Patience) -> Result<Cluster> {
+    pub(crate) async fn open(&self, patience: Timeout) -> Result<Cluster> {
         let mut config = self.config().await?;
         config.read_timeout = Some(LONGEST_SILENCE);
         config.reset_reader_on_write = true;

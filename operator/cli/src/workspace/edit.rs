@@ -77,7 +77,7 @@ impl Edit {
     }
 
     /// Whether it leaves an object that has conditions.
-    pub(super) fn is_judged(&self) -> bool {
+    pub(super) fn is_evaluated(&self) -> bool {
         self.resource.group == countersign_api::names::GROUP
             && !matches!(self.action, Action::Delete)
     }

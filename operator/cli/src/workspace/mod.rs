@@ -1,23 +1,23 @@
 //! Where a product is kept: a namespace or a directory. Commands are written once, against both.
 
 mod cluster;
-mod condition;
 mod connection;
 mod directory;
 mod edit;
+mod readiness;
 mod view;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub(crate) use cluster::{Cluster, Patience};
-pub(crate) use condition::Condition;
+pub(crate) use cluster::{Cluster, Timeout};
 pub(crate) use connection::Connection;
 use countersign_api::Named;
 use countersign_api::resources::{Actor, Via};
 pub(crate) use directory::{Directory, Fetch, Shipped};
 pub(crate) use edit::{Edit, Key, Object};
+pub(crate) use readiness::Readiness;
 pub(crate) use view::View;
 
 #[derive(clap::Args, Debug)]
@@ -26,7 +26,7 @@ pub(crate) struct Place {
     #[arg(long, value_hint = clap::ValueHint::DirPath)]
     pub(crate) dir: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) patience: Patience,
+    pub(crate) patience: Timeout,
 }
 
 pub(crate) enum Workspace {
@@ -42,7 +42,7 @@ pub(crate) struct User {
 }
 
 /// How each object that was written stands.
-pub(crate) type Conditions = BTreeMap<Key, Condition>;
+pub(crate) type ReadinessByKey = BTreeMap<Key, Readiness>;
 
 impl Place {
     pub(crate) async fn open(&self, connection: &Connection) -> Result<Workspace> {
@@ -86,7 +86,7 @@ impl Workspace {
 
     /// Makes the edits, and fails with an object's own message unless each one takes effect or
     /// only awaits a person. A directory is then left as it was.
-    pub(crate) async fn apply(&mut self, edits: Vec<Edit>) -> Result<Conditions> {
+    pub(crate) async fn apply(&mut self, edits: Vec<Edit>) -> Result<ReadinessByKey> {
         match self {
             Self::Cluster(cluster) => cluster.apply(edits).await,
             Self::Directory(directory) => directory.apply(edits).await,

@@ -1,37 +1,37 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
-use countersign_api::decide::{Frozen, Judged, Plan, Publication, Standing};
+use countersign_api::decide::{CapabilityEvaluation, Evaluation, Frozen, Plan, Publication};
 use countersign_api::resources::{Approval, Product, Reason, some_of};
 use countersign_api::{Authority, Discovered, Memo, Outcome, ProductState, decide, intent};
 use kube::ResourceExt;
 
-use super::{Condition, Conditions, Key};
+use super::{Key, Readiness, ReadinessByKey};
 
 /// A product at one moment, and what follows from it.
 pub(crate) struct View {
     pub(crate) state: ProductState,
     pub(crate) outcome: Outcome,
     /// How each Source's discovery went.
-    pub(crate) discovery: BTreeMap<String, Condition>,
+    pub(crate) discovery: BTreeMap<String, Readiness>,
 }
 
 impl View {
-    pub(crate) fn new(state: ProductState, discovery: BTreeMap<String, Condition>) -> Self {
+    pub(crate) fn new(state: ProductState, discovery: BTreeMap<String, Readiness>) -> Self {
         Self { outcome: decide(&state, &mut Memo::default()), state, discovery }
     }
 
     /// The state once all that was decided is stored, to try a change on.
     pub(crate) fn decided_state(&self) -> ProductState {
         let mut state = self.state.clone();
-        let decided = self.outcome.history.unstored().iter();
+        let decided = self.outcome.ledger.unstored().iter();
         state.objects.records.extend(decided.map(|record| (record.name_any(), record.clone())));
         state.archives = self.outcome.archives.clone();
         state
     }
 
     pub(crate) fn product(&self) -> Result<&Product> {
-        self.outcome.product.as_deref().map_err(|verdict| verdict.clone().into())
+        self.outcome.product.as_deref().map_err(|condition| condition.clone().into())
     }
 
     pub(crate) fn catalog(&self, source: &str) -> Result<&Discovered> {
@@ -55,7 +55,7 @@ impl View {
     }
 
     /// By its own name, or else its tool's or its operation's.
-    pub(crate) fn capability(&self, name: &str) -> Result<&Standing> {
+    pub(crate) fn capability(&self, name: &str) -> Result<&CapabilityEvaluation> {
         intent::capability_called(&self.state, &self.outcome, name, None)?.with_context(|| {
             format!(
                 "there is no Capability {name}; `countersign operations` shows what is selected, \
@@ -65,11 +65,14 @@ impl View {
     }
 
     /// Each once, by its own name.
-    pub(crate) fn capabilities(&self, names: &[String]) -> Result<BTreeMap<String, &Standing>> {
+    pub(crate) fn capabilities(
+        &self,
+        names: &[String],
+    ) -> Result<BTreeMap<String, &CapabilityEvaluation>> {
         names.iter().map(|name| self.capability(name).map(|s| (s.name(), s))).collect()
     }
 
-    pub(crate) fn approvals(&self) -> impl Iterator<Item = (&Approval, &Judged)> {
+    pub(crate) fn approvals(&self) -> impl Iterator<Item = (&Approval, &Evaluation)> {
         let approvals = self.state.objects.approvals.iter();
         approvals.map(|(name, approval)| (approval.as_ref(), &self.outcome.approvals[name]))
     }
@@ -82,7 +85,7 @@ impl View {
         })?;
         let frozen = publication.frozen.as_ref().with_context(|| {
             let name = publication.package.name_any();
-            format!("Package {name} is not frozen: {}", publication.verdict)
+            format!("Package {name} is not frozen: {}", publication.condition)
         })?;
         Ok((publication, frozen))
     }
@@ -92,25 +95,25 @@ impl View {
     }
 
     /// Of every object.
-    pub(crate) fn conditions(&self) -> Conditions {
+    pub(crate) fn conditions(&self) -> ReadinessByKey {
         let outcome = &self.outcome;
-        let judged = |judged: &Judged| Condition::from(&judged.verdict);
-        let mut all = Conditions::new();
-        add(&mut all, "Product", &outcome.products, judged);
-        add(&mut all, "Source", &self.discovery, Condition::clone);
-        add(&mut all, "Capability", &outcome.capabilities, |s| (&s.verdict).into());
-        add(&mut all, "Approval", &outcome.approvals, judged);
-        add(&mut all, "Package", &outcome.packages, |p| (&p.verdict).into());
+        let evaluated = |evaluated: &Evaluation| Readiness::from(&evaluated.condition);
+        let mut all = ReadinessByKey::new();
+        add(&mut all, "Product", &outcome.products, evaluated);
+        add(&mut all, "Source", &self.discovery, Readiness::clone);
+        add(&mut all, "Capability", &outcome.capabilities, |s| (&s.condition).into());
+        add(&mut all, "Approval", &outcome.approvals, evaluated);
+        add(&mut all, "Package", &outcome.packages, |p| (&p.condition).into());
         add(&mut all, "Installation", &outcome.installations, |plan| self.serving(plan));
-        add(&mut all, "Block", &outcome.blocks, judged);
+        add(&mut all, "Block", &outcome.blocks, evaluated);
         all
     }
 
     /// Only the operator knows how a customer's pods are doing.
-    pub(crate) fn serving(&self, Plan { installation, obstacle, .. }: &Plan) -> Condition {
+    pub(crate) fn serving(&self, Plan { installation, obstacle, .. }: &Plan) -> Readiness {
         if let Authority::Operator { .. } = self.state.authority {
             let observed = installation.status.as_ref().map(|status| &status.observed);
-            return Condition::reported(observed, installation.metadata.generation);
+            return Readiness::reported(observed, installation.metadata.generation);
         }
         let ready = Reason::Accepted.because(format!("is given {}", installation.spec.package));
         obstacle.as_ref().unwrap_or(&ready).into()
@@ -118,10 +121,10 @@ impl View {
 }
 
 fn add<T>(
-    all: &mut Conditions,
+    all: &mut ReadinessByKey,
     kind: &str,
     named: &BTreeMap<String, T>,
-    condition: impl Fn(&T) -> Condition,
+    condition: impl Fn(&T) -> Readiness,
 ) {
     let key = |name: &String| Key { kind: kind.to_owned(), name: name.clone() };
     all.extend(named.iter().map(|(name, item)| (key(name), condition(item))));

@@ -5,7 +5,7 @@ use countersign_api::resources::{Approval, Kind, Reason};
 use kube::ResourceExt;
 use maud::html;
 
-use super::layout::{Screen, Tab, name_heading, standing_tag};
+use super::layout::{Screen, Tab, capability_tag, name_heading};
 use super::{contract, history, queue};
 use crate::html::{self, Page};
 use crate::refusal::Refusal;
@@ -14,41 +14,42 @@ pub(super) async fn page(
     screen: Screen,
     Path((_, name)): Path<(String, String)>,
 ) -> Result<Page, Refusal> {
-    let standing = screen.view.standing(&name)?;
-    let snapshot = standing.current.as_ref().map(|current| &current.snapshot);
+    let evaluation = screen.view.evaluation(&name)?;
+    let snapshot = evaluation.current.as_ref().map(|current| &current.snapshot);
     let tool = snapshot.map_or(&name, |snapshot| &snapshot.name);
-    let is_waiting = standing.awaits_approval();
+    let is_waiting = evaluation.awaits_approval();
     let here = format!("/capabilities/{name}");
     let entries = screen.view.history_of(&name, &[Kind::Capability, Kind::Approval]);
     let tags = html! {
         @if let Some(snapshot) = snapshot {
             (html::risk(snapshot.risk)) (html::flags(snapshot.requires_user_identity, snapshot.root))
         }
-        (standing_tag(standing))
+        (capability_tag(evaluation))
     };
     let stands = |approval: &Approval| {
-        screen.view.outcome.approvals[&approval.name_any()].verdict.reason != Reason::Revoked
+        screen.view.outcome.approvals[&approval.name_any()].condition.reason != Reason::Revoked
     };
-    let may_withdraw = screen.may.withdraw && screen.approvals_of(standing).into_iter().any(stands);
+    let may_withdraw =
+        screen.may.withdraw && screen.approvals_of(evaluation).into_iter().any(stands);
     let content = html! {
         (name_heading("Capability", tool, tags))
-        @if standing.approved.is_none() && !is_waiting { p.note.bad { (html::sentence(&standing.verdict.message)) } }
-        @if let Some(differences) = screen.view.differences(standing).filter(|_| is_waiting) {
+        @if evaluation.approved.is_none() && !is_waiting { p.note.bad { (html::sentence(&evaluation.condition.message)) } }
+        @if let Some(differences) = screen.view.differences(evaluation).filter(|_| is_waiting) {
             section.card {
                 header { h2 { "What changed" } }
-                @if !standing.changes.is_empty() { div.body { (html::changes(&*standing.changes)) } }
+                @if !evaluation.changes.is_empty() { div.body { (html::changes(&*evaluation.changes)) } }
                 (contract::against_approved(&differences))
             }
         }
-        @if let Some(current) = &standing.current { (contract::whole(current)) }
+        @if let Some(current) = &evaluation.current { (contract::whole(current)) }
         section.card.decision[is_waiting] {
             header.cluster {
                 h2.grow { "Decisions" }
                 @if may_withdraw { (screen.undo("withdraw", "Withdraw", &name, &here)) }
                 @if screen.may.deselect { (screen.undo("deselect", "Deselect", &name, "/operations")) }
             }
-            dl.body.facts { (queue::people(&screen, standing)) }
-            @if is_waiting { footer { (screen.approval(standing, &here)) } }
+            dl.body.facts { (queue::people(&screen, evaluation)) }
+            @if is_waiting { footer { (screen.approval(evaluation, &here)) } }
         }
         @if !entries.is_empty() {
             section.card { header { h2 { "History" } } (history::table(&screen, &entries)) }

@@ -86,7 +86,7 @@ pub(super) async fn page(screen: Screen) -> Page {
     let (batch, pages) = screen.query.page(&covered, LARGEST_BATCH);
     // Without the approved snapshot there is no telling what else has changed.
     let compared =
-        batch.iter().filter_map(|&item| Some((item, screen.view.differences(item.standing)?)));
+        batch.iter().filter_map(|&item| Some((item, screen.view.differences(item.evaluation)?)));
     let (batch, differences): (Vec<_>, Vec<_>) = compared.unzip();
     let (wording, others): (Vec<_>, Vec<_>) =
         differences.iter().flat_map(|list| list.iter()).partition(|d| d.has_wording);
@@ -154,7 +154,7 @@ fn distinct(differences: &[&Difference]) -> Markup {
 
 fn approval(screen: &Screen, batch: &[&Item]) -> Markup {
     let obstacles: Vec<_> =
-        batch.iter().map(|item| screen.approval_obstacle(item.standing)).collect();
+        batch.iter().map(|item| screen.approval_obstacle(item.evaluation)).collect();
     let offered = batch.iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none());
     let risks: countersign_contract::RiskCounts =
         offered.map(|(item, _)| item.current.snapshot.risk).collect();

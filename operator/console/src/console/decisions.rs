@@ -2,7 +2,7 @@
 
 use axum::body::Bytes;
 use axum::response::Redirect;
-use countersign_api::decide::Standing;
+use countersign_api::decide::CapabilityEvaluation;
 use countersign_contract::Digest;
 use maud::{Markup, html};
 
@@ -78,13 +78,13 @@ impl Screen {
     }
 
     /// The button, for somebody whose approval would count; otherwise why there is none.
-    pub(super) fn approval(&self, standing: &Standing, back: &str) -> Markup {
-        let Some(current) = &standing.current else { return html! {} };
-        if let Some(obstacle) = self.approval_obstacle(standing) {
+    pub(super) fn approval(&self, evaluation: &CapabilityEvaluation, back: &str) -> Markup {
+        let Some(current) = &evaluation.current else { return html! {} };
+        if let Some(obstacle) = self.approval_obstacle(evaluation) {
             return html! { small { "Not yours to decide: " (html::sentence(&obstacle)) "." } };
         }
         let fields = html! {
-            input type="hidden" name="shown" value=(shown(&standing.name(), &current.fingerprint));
+            input type="hidden" name="shown" value=(shown(&evaluation.name(), &current.fingerprint));
             (reason_field())
             button.primary { "Approve" span.unseen { " " (current.snapshot.name) } }
         };

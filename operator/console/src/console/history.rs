@@ -25,7 +25,7 @@ pub(super) async fn page(screen: Screen) -> Page {
     let entries: Vec<_> = view.history().filter(is_chosen).collect();
     let (shown, pages) = query.page(&entries, PAGE_SIZE);
     let names: BTreeSet<_> = actions.iter().map(Action::to_string).collect();
-    let untrusted = view.outcome.history.untrusted();
+    let untrusted = view.outcome.ledger.untrusted();
     let content = html! {
         (heading("History", "Each decision is sealed by the operator, and outlives the object that carried it."))
         @if untrusted > 0 { p.note.warn { "Left out: " (counted(untrusted, "record")) " that no trusted key sealed." } }
@@ -49,7 +49,7 @@ pub(super) fn table(screen: &Screen, entries: &[&Entry]) -> Markup {
                 td { (screen.actor(&entry.actor)) }
                 td {
                     (details(&entry.details))
-                    @if let Some(remark) = wording::remark(entry, &screen.view.outcome.history) { small { (remark) } }
+                    @if let Some(remark) = wording::remark(entry, &screen.view.outcome.ledger) { small { (remark) } }
                 }
             }
         }

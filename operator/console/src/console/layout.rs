@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use countersign_api::decide::Standing;
+use countersign_api::decide::CapabilityEvaluation;
 use countersign_api::resources::{Actor, Progress, Reason};
 use maud::{Markup, html};
 
@@ -81,8 +81,8 @@ impl Screen {
 
     pub(super) fn page(&self, tab: Tab, title: &str, content: Markup) -> Page {
         let product = self.view.product_name();
-        let standings = self.view.outcome.capabilities.values();
-        let waiting = standings.filter(|standing| standing.awaits_approval()).count();
+        let evaluations = self.view.outcome.capabilities.values();
+        let waiting = evaluations.filter(|evaluation| evaluation.awaits_approval()).count();
         let body = html! {
             header.bar {
                 div {
@@ -103,7 +103,7 @@ impl Screen {
                 }
             }
             main #content {
-                @if let Err(verdict) = &self.view.outcome.product { p.note.bad { (html::sentence(&verdict.message)) } }
+                @if let Err(condition) = &self.view.outcome.product { p.note.bad { (html::sentence(&condition.message)) } }
                 (decisions::confirmation(&self.query))
                 (content)
             }
@@ -126,12 +126,12 @@ pub(super) fn name_heading(kind: &str, name: &str, beside: Markup) -> Markup {
     }
 }
 
-pub(super) fn standing_tag(standing: &Standing) -> Markup {
-    let reason = standing.verdict.reason;
+pub(super) fn capability_tag(evaluation: &CapabilityEvaluation) -> Markup {
+    let reason = evaluation.condition.reason;
     match reason {
         Reason::Revoked => tag("bad", "Drifted"),
         Reason::WordingAwaitsApproval => tag("accent", "Reworded"),
-        _ if standing.awaits_approval() => tag("accent", "Waiting"),
+        _ if evaluation.awaits_approval() => tag("accent", "Waiting"),
         _ => reason_tag(reason),
     }
 }

@@ -4,7 +4,7 @@ use axum::extract::Path;
 use countersign_api::decide::Current;
 use maud::{Markup, html};
 
-use super::layout::{Screen, Tab, heading, name_heading, standing_tag, tag};
+use super::layout::{Screen, Tab, capability_tag, heading, name_heading, tag};
 use super::{contract, decisions};
 use crate::html::{self, Page, text};
 use crate::inventory::Offer;
@@ -73,7 +73,7 @@ fn row(screen: &Screen, offer: &Offer) -> Markup {
             td { span.cluster { (html::risk(operation.risk)) (html::flags(operation.requires_user_identity, operation.root)) } }
             td {
                 @if !offer.selections.is_empty() {
-                    span.cluster { @for standing in &offer.selections { (standing_tag(standing)) } }
+                    span.cluster { @for evaluation in &offer.selections { (capability_tag(evaluation)) } }
                 } @else if let Some(reason) = operation.unsupported() {
                     (tag("", "Unsupported")) small { (text(reason)) }
                 } @else if let Some((_, current)) = screen.may.select.then(|| offer.selection().ok()).flatten() {
@@ -111,14 +111,14 @@ pub(super) async fn page(
     };
     let content = html! {
         (name_heading("Operation", &operation.name, tags))
-        @for standing in &offer.selections {
-            @let capability = standing.name();
-            p.note { "Selected as " (screen.link("capabilities", &capability, &capability)) " " (standing_tag(standing)) }
+        @for evaluation in &offer.selections {
+            @let capability = evaluation.name();
+            p.note { "Selected as " (screen.link("capabilities", &capability, &capability)) " " (capability_tag(evaluation)) }
         }
         @match &current {
             Ok(current) => (contract::whole(current)),
-            Err(verdict) => {
-                p.note.warn { (html::sentence(&verdict.message)) }
+            Err(condition) => {
+                p.note.warn { (html::sentence(&condition.message)) }
                 p.prose { (text(&operation.description)) }
             }
         }

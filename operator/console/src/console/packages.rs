@@ -38,7 +38,7 @@ pub(super) async fn list(screen: Screen) -> Page {
                     td data-label="Customers" { (number(customers.get(&Some(name)).copied().unwrap_or(0))) }
                     td data-label="Published by" { (screen.actor(&frozen.record.spec.entry.actor)) small { (html::time(frozen.record.spec.entry.time)) } }
                 } @else {
-                    td colspan="4" { (reason_tag(publication.verdict.reason)) small { (html::sentence(&publication.verdict.message)) } }
+                    td colspan="4" { (reason_tag(publication.condition.reason)) small { (html::sentence(&publication.condition.message)) } }
                 }
             }
         }
@@ -91,10 +91,10 @@ pub(super) async fn page(
     let missing = |name: &str| Code::NotFound.because(format!("there is no Package {name}"));
     let publication = view.outcome.packages.get(&name).ok_or_else(|| missing(&name))?;
     let version = &publication.package.spec.version;
-    let title = name_heading("Package", version, reason_tag(publication.verdict.reason));
+    let title = name_heading("Package", version, reason_tag(publication.condition.reason));
     let Some(frozen) = &publication.frozen else {
         let content =
-            html! { (title) p.note.warn { (html::sentence(&publication.verdict.message)) } };
+            html! { (title) p.note.warn { (html::sentence(&publication.condition.message)) } };
         return Ok(screen.page(Tab::Packages, version, content));
     };
     let all = view.publications();

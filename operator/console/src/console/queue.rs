@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
-use countersign_api::decide::{Current, Standing};
+use countersign_api::decide::{CapabilityEvaluation, Current};
 use countersign_api::resources::{Reason, some_of};
 use countersign_contract::changes::Change;
 use maud::{Markup, html};
 
-use super::layout::{Screen, Tab, heading, standing_tag};
+use super::layout::{Screen, Tab, capability_tag, heading};
 use super::{causes, contract};
 use crate::html::{self, Page};
 use crate::inventory::has_words;
@@ -46,7 +46,7 @@ impl Wait {
 /// A Capability that an Approval would put right.
 pub(super) struct Item<'a> {
     pub name: &'a str,
-    pub standing: &'a Standing,
+    pub evaluation: &'a CapabilityEvaluation,
     pub current: &'a Current,
     /// Empty for one that was never approved.
     pub changes: &'a [Change],
@@ -57,13 +57,13 @@ pub(super) struct Item<'a> {
 pub(super) fn items(view: &View) -> Vec<Item<'_>> {
     let waiting = view.outcome.capabilities.iter().filter(|(_, s)| s.awaits_approval());
     let mut items: Vec<_> = waiting
-        .filter_map(|(name, standing)| {
-            let (wait, changes) = match standing.verdict.reason {
-                Reason::Revoked => (Wait::Drifted, &*standing.changes),
+        .filter_map(|(name, evaluation)| {
+            let (wait, changes) = match evaluation.condition.reason {
+                Reason::Revoked => (Wait::Drifted, &*evaluation.changes),
                 Reason::WordingAwaitsApproval => (Wait::Reworded, &REWORDING[..]),
                 _ => (Wait::New, &[][..]),
             };
-            Some(Item { name, standing, current: standing.current.as_deref()?, changes, wait })
+            Some(Item { name, evaluation, current: evaluation.current.as_deref()?, changes, wait })
         })
         .collect();
     items.sort_by_key(|item| (item.wait, Reverse(item.current.snapshot.risk)));
@@ -74,8 +74,8 @@ pub(super) async fn page(screen: Screen) -> Page {
     let (view, query) = (&screen.view, &screen.query);
     let all = items(view);
     let count = |wait| all.iter().filter(|item| item.wait == wait).count();
-    let standings = || view.outcome.capabilities.values();
-    let approved = standings().filter(|standing| standing.approved.is_some()).count();
+    let evaluations = || view.outcome.capabilities.values();
+    let approved = evaluations().filter(|evaluation| evaluation.approved.is_some()).count();
     let is_chosen = |item: &&Item| {
         let snapshot = &item.current.snapshot;
         query.allows("state", item.wait.as_str())
@@ -94,7 +94,7 @@ pub(super) async fn page(screen: Screen) -> Page {
             (html::tile(count(Wait::Drifted), html! { "Drifted" }, "The approval is revoked"))
             (html::tile(count(Wait::New), html! { "Waiting" }, "Selected, and not approved yet"))
             (html::tile(count(Wait::Reworded), html! { "Reworded" }, "The approved wording still ships"))
-            (html::tile(approved, html! { "Ready to publish" }, &format!("Of {} selected", counted(standings().len(), "capability"))))
+            (html::tile(approved, html! { "Ready to publish" }, &format!("Of {} selected", counted(evaluations().len(), "capability"))))
         }
         (causes::overview(&screen, &all))
         @if all.is_empty() {
@@ -112,7 +112,7 @@ pub(super) async fn page(screen: Screen) -> Page {
 }
 
 fn card(screen: &Screen, item: &Item) -> Markup {
-    let Item { name, standing, current, changes, wait } = item;
+    let Item { name, evaluation, current, changes, wait } = item;
     let snapshot = &current.snapshot;
     html! {
         article.card {
@@ -120,16 +120,16 @@ fn card(screen: &Screen, item: &Item) -> Markup {
                 h3 { (screen.link("capabilities", name, &snapshot.name)) }
                 (html::risk(snapshot.risk))
                 (html::flags(snapshot.requires_user_identity, snapshot.root))
-                span.end { (standing_tag(standing)) }
+                span.end { (capability_tag(evaluation)) }
             }
             div.body.case {
                 div.stack {
                     @if *wait == Wait::Drifted { div { h4 { "What changed" } (html::changes(*changes)) } }
                     div { h4 { "What agents are told" } (html::description(&snapshot.description)) }
                 }
-                dl.facts { (contract::rating(current)) (contract::policies(snapshot)) (people(screen, standing)) }
+                dl.facts { (contract::rating(current)) (contract::policies(snapshot)) (people(screen, evaluation)) }
             }
-            @if let Some(differences) = screen.view.differences(standing) {
+            @if let Some(differences) = screen.view.differences(evaluation) {
                 @let has_wording = differences.iter().any(|difference| difference.has_wording);
                 details open[has_wording || differences.len() <= LONGEST_OPEN_COMPARISON] {
                     summary { "Side by side " small { (counted(differences.len(), "difference")) } }
@@ -139,21 +139,21 @@ fn card(screen: &Screen, item: &Item) -> Markup {
                 details open { summary { "Arguments" } (contract::arguments(snapshot)) }
                 (contract::schema("Input schema", &snapshot.input_schema))
             }
-            footer { (screen.approval(standing, &screen.here(""))) }
+            footer { (screen.approval(evaluation, &screen.here(""))) }
         }
     }
 }
 
 /// Who selected it, and who approved it.
-pub(super) fn people(screen: &Screen, standing: &Standing) -> Markup {
-    let approvals = standing.approved.iter().flat_map(|approved| &approved.records);
+pub(super) fn people(screen: &Screen, evaluation: &CapabilityEvaluation) -> Markup {
+    let approvals = evaluation.approved.iter().flat_map(|approved| &approved.records);
     html! {
-        @if let Some(selection) = &standing.selection {
+        @if let Some(selection) = &evaluation.selection {
             dt { "Selected by" } dd { (screen.actor(&selection.actor)) " " span.soft { (html::time(selection.time)) } }
         }
-        @for record in approvals.chain(&standing.revoked) {
+        @for record in approvals.chain(&evaluation.revoked) {
             @let entry = &record.spec.entry;
-            dt { @if standing.revoked.is_some() { "Last approval" } @else { "Approved by" } }
+            dt { @if evaluation.revoked.is_some() { "Last approval" } @else { "Approved by" } }
             dd { (screen.actor(&entry.actor)) " " span.soft { (html::time(entry.time)) } }
         }
     }
@@ -173,16 +173,16 @@ fn source_trouble(view: &View) -> Markup {
 
 /// Those that no approval would put right, such as one whose operation is gone.
 fn stuck(screen: &Screen) -> Markup {
-    let standings = screen.view.outcome.capabilities.iter();
+    let evaluations = screen.view.outcome.capabilities.iter();
     let stuck: Vec<_> =
-        standings.filter(|(_, s)| s.approved.is_none() && !s.awaits_approval()).collect();
+        evaluations.filter(|(_, s)| s.approved.is_none() && !s.awaits_approval()).collect();
     let (shown, others) = stuck.split_at(stuck.len().min(STUCK_SHOWN));
     let rows = html! {
-        @for (name, standing) in shown {
+        @for (name, evaluation) in shown {
             tr {
                 th scope="row" { (screen.link("capabilities", name, name)) }
-                td { (standing_tag(standing)) }
-                td { (html::sentence(&standing.verdict.message)) }
+                td { (capability_tag(evaluation)) }
+                td { (html::sentence(&evaluation.condition.message)) }
             }
         }
     };

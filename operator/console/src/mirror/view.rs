@@ -2,8 +2,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use countersign_api::archives::Archives;
-use countersign_api::decide::{Current, Frozen, Standing};
-use countersign_api::{Memo, Named, Outcome, ProductState, cluster, decide};
+use countersign_api::decide::{CapabilityEvaluation, Current, Frozen};
+use countersign_api::{Memo, Named, Outcome, ProductState, decide};
+use countersign_cluster as cluster;
 use countersign_contract::{Catalog, Digest, FrozenPackage};
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
@@ -37,7 +38,7 @@ impl View {
         product.map_or_else(|| self.state.namespace.clone(), |product| product.display_name())
     }
 
-    pub(crate) fn standing(&self, name: &str) -> Result<&Standing, Refusal> {
+    pub(crate) fn evaluation(&self, name: &str) -> Result<&CapabilityEvaluation, Refusal> {
         self.outcome.capabilities.get(name).ok_or_else(|| missing("Capability", name))
     }
 
@@ -47,14 +48,17 @@ impl View {
     }
 
     /// How it differs from what is approved, or was until it was revoked. `None` if nothing was.
-    pub(crate) fn differences(&self, standing: &Standing) -> Option<Arc<Vec<Difference>>> {
-        let Current { snapshot, fingerprint, .. } = standing.current.as_deref()?;
-        let approved = match &standing.approved {
+    pub(crate) fn differences(
+        &self,
+        evaluation: &CapabilityEvaluation,
+    ) -> Option<Arc<Vec<Difference>>> {
+        let Current { snapshot, fingerprint, .. } = evaluation.current.as_deref()?;
+        let approved = match &evaluation.approved {
             Some(approved) => &approved.fingerprint,
-            None => standing.revoked.as_ref()?.spec.entry.details.fingerprint.as_ref()?,
+            None => evaluation.revoked.as_ref()?.spec.entry.details.fingerprint.as_ref()?,
         };
         let compare = || {
-            standing.approved_snapshot().map(|old| difference::between(&old, snapshot)).ok_or(())
+            evaluation.approved_snapshot().map(|old| difference::between(&old, snapshot)).ok_or(())
         };
         self.lasting.differences.get_or((approved.clone(), fingerprint.clone()), compare).ok()
     }

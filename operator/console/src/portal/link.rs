@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use countersign_api::Objects;
-use countersign_api::cluster;
 use countersign_api::decision::Decision;
 use countersign_api::names::random_token;
-use countersign_api::resources::{Installation, Product, Verdict};
+use countersign_api::resources::{Condition, Installation, Product};
 use countersign_api::seal::Trust;
+use countersign_cluster as cluster;
 use countersign_contract::archive::Format;
 use countersign_contract::{Digest, visible};
 use jiff::Timestamp;
@@ -40,7 +40,7 @@ pub enum Error {
     #[error(transparent)]
     FindProduct(#[from] cluster::Error),
     #[error("the Installation is not honoured: {0}")]
-    CheckStamp(Verdict),
+    CheckStamp(Condition),
     #[error("cannot invite: {0}")]
     Ask(#[source] Box<kube::Error>),
 }

@@ -1,7 +1,7 @@
 //! What the REST API takes and returns. Comments here are its documentation.
 
-use countersign_api::decide::{Plan, Publication, Standing};
-use countersign_api::resources::{Actor, Entry, Verdict};
+use countersign_api::decide::{CapabilityEvaluation, Plan, Publication};
+use countersign_api::resources::{Actor, Condition, Entry};
 use countersign_contract::changes::Change;
 use countersign_contract::{Digest, Risk, RiskCounts, Snapshot};
 use kube::ResourceExt;
@@ -72,7 +72,7 @@ impl Operation {
         let operation = offer.operation;
         let (fingerprint, unsupported) = match offer.selection() {
             Ok((_, current)) => (Some(current.fingerprint), None),
-            Err(verdict) => (None, Some(verdict.message)),
+            Err(condition) => (None, Some(condition.message)),
         };
         Self {
             name: operation.name.clone(),
@@ -87,7 +87,7 @@ impl Operation {
             root: operation.root,
             fingerprint,
             unsupported,
-            capabilities: offer.selections.iter().map(|standing| standing.name()).collect(),
+            capabilities: offer.selections.iter().map(|evaluation| evaluation.name()).collect(),
         }
     }
 }
@@ -99,9 +99,9 @@ pub(super) struct Status {
     message: String,
 }
 
-impl From<&Verdict> for Status {
-    fn from(verdict: &Verdict) -> Self {
-        Self { reason: verdict.reason.to_string(), message: verdict.message.clone() }
+impl From<&Condition> for Status {
+    fn from(condition: &Condition) -> Self {
+        Self { reason: condition.reason.to_string(), message: condition.message.clone() }
     }
 }
 
@@ -131,13 +131,13 @@ pub(super) struct Capability {
 }
 
 impl Capability {
-    pub(super) fn of(standing: &Standing) -> Self {
-        let (current, approved) = (standing.current.as_ref(), standing.approved.as_ref());
+    pub(super) fn of(evaluation: &CapabilityEvaluation) -> Self {
+        let (current, approved) = (evaluation.current.as_ref(), evaluation.approved.as_ref());
         let records = approved.iter().flat_map(|approved| &approved.records);
         Self {
-            name: standing.name(),
-            source: standing.capability.spec.source.clone(),
-            operation: standing.capability.spec.operation.clone(),
+            name: evaluation.name(),
+            source: evaluation.capability.spec.source.clone(),
+            operation: evaluation.capability.spec.operation.clone(),
             tool: current.map(|current| current.snapshot.name.clone()),
             risk: current.map(|current| current.snapshot.risk),
             reasons: current.map(|current| current.reasons.clone()).unwrap_or_default(),
@@ -145,10 +145,10 @@ impl Capability {
             fingerprint: current.map(|current| current.fingerprint.clone()),
             approved: approved.is_some(),
             approved_fingerprint: approved.map(|approved| approved.fingerprint.clone()),
-            selected_by: standing.selection.as_ref().map(|selection| selection.actor.clone()),
+            selected_by: evaluation.selection.as_ref().map(|selection| selection.actor.clone()),
             approved_by: records.map(|record| record.spec.entry.actor.clone()).collect(),
-            changes: standing.changes.to_vec(),
-            status: (&standing.verdict).into(),
+            changes: evaluation.changes.to_vec(),
+            status: (&evaluation.condition).into(),
         }
     }
 }
@@ -167,11 +167,11 @@ pub(super) struct CapabilityInFull {
 }
 
 impl CapabilityInFull {
-    pub(super) fn of(standing: &Standing) -> Self {
+    pub(super) fn of(evaluation: &CapabilityEvaluation) -> Self {
         Self {
-            capability: Capability::of(standing),
-            snapshot: standing.current.as_ref().map(|current| current.snapshot.clone()),
-            approved_snapshot: standing.approved_snapshot(),
+            capability: Capability::of(evaluation),
+            snapshot: evaluation.current.as_ref().map(|current| current.snapshot.clone()),
+            approved_snapshot: evaluation.approved_snapshot(),
         }
     }
 }
@@ -211,7 +211,7 @@ impl Package {
             risks: frozen.map(|frozen| frozen.needs.risks),
             tools: tools.map(|tool| tool.tool.clone()).collect(),
             published_by: frozen.map(|frozen| frozen.record.spec.entry.actor.clone()),
-            status: (&publication.verdict).into(),
+            status: (&publication.condition).into(),
         }
     }
 }

@@ -222,7 +222,7 @@ impl Writer<'_> {
 
     fn consent(&self, digest: &Digest) -> Consent {
         let decision = self.plan.decision.as_ref();
-        match decision.and_then(|decision| self.outcome.history.consent(decision, digest)) {
+        match decision.and_then(|decision| self.outcome.ledger.consent(decision, digest)) {
             Some(entry) => Consent::Given(self.act(&entry.actor, entry.time)),
             None if self.plan.settings.require_consent == Some(true) => Consent::Awaited,
             None => Consent::NotRequired,

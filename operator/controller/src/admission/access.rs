@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use countersign_api::Named;
 use countersign_api::names::GROUP;
 use countersign_api::resources::{
     Approval, Block, Capability, Installation, InstallationSettings, Package, Product, Source,
 };
-use countersign_api::{Named, cluster};
+use countersign_cluster as cluster;
 use countersign_contract::config::ApiKey;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,

@@ -59,7 +59,7 @@ async fn review(context: &Context, review: &AdmissionRequest<DynamicObject>) -> 
         dry_run: review.dry_run,
         now: Timestamp::now(),
     };
-    let verdict = match review.kind.kind.as_str() {
+    let condition = match review.kind.kind.as_str() {
         "Product" => request.admit::<Product>(review).await,
         "Source" => request.admit::<Source>(review).await,
         "Capability" => request.admit::<Capability>(review).await,
@@ -73,14 +73,14 @@ async fn review(context: &Context, review: &AdmissionRequest<DynamicObject>) -> 
                 .to_owned(),
         )),
     };
-    respond(AdmissionResponse::from(review), verdict)
+    respond(AdmissionResponse::from(review), condition)
 }
 
 fn respond(
     mut response: AdmissionResponse,
-    verdict: Result<Admitted, Refusal>,
+    condition: Result<Admitted, Refusal>,
 ) -> AdmissionResponse {
-    match verdict {
+    match condition {
         Ok(Admitted { metadata, warning }) => {
             response.warnings = warning.map(|warning| vec![warning]);
             let Some(metadata) = metadata else { return response };

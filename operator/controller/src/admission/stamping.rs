@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use countersign_api::Objects;
 use countersign_api::decision::Decision;
 use countersign_api::departure::Departure;
-use countersign_api::history::Phase;
+use countersign_api::ledger::Phase;
 use countersign_api::names::{STAMP_ANNOTATION, random_token};
 use countersign_api::resources::{Applied, Kind, Product};
 use countersign_api::seal::Trust;
 use countersign_api::stamp::{RENEW, Stamp};
-use countersign_api::{Objects, cluster};
+use countersign_cluster as cluster;
 use kube::ResourceExt;
 use serde_json::json;
 

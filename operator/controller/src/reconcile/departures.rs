@@ -99,7 +99,7 @@ impl Departures {
 
     pub(super) fn record_overdue(&mut self, scope: &Scope, outcome: &mut Outcome) {
         for ending in self.overdue(scope, outcome) {
-            outcome.history.add(ending);
+            outcome.ledger.add(ending);
         }
     }
 
@@ -113,7 +113,7 @@ impl Departures {
             outcome.product.as_ref().ok().and_then(|product| product.creation_timestamp());
         let founded = founded.map_or(Timestamp::MAX, |time| time.0);
         let is_restored =
-            outcome.history.entries().next().is_some_and(|first| first.recorded_at < founded);
+            outcome.ledger.entries().next().is_some_and(|first| first.recorded_at < founded);
         let is_young = Timestamp::now().duration_since(founded).unsigned_abs() < RESTORE_GRACE;
         let grace = if is_restored && is_young { RESTORE_GRACE } else { VANISHING_GRACE };
         let overdue = outcome

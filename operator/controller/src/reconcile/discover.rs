@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_api::cluster;
+use countersign_api::config_maps;
 use countersign_api::resources::{ConfigMapRef, Description, Source};
 use countersign_contract::{Catalog, Digest, Words};
 use countersign_discovery as discovery;
@@ -88,7 +88,7 @@ pub(super) async fn files(
 ) -> Result<BTreeMap<String, Vec<u8>>, Error> {
     let ConfigMapRef { name, key } = reference;
     let found = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(name).await?;
-    let files = cluster::files(found.ok_or_else(|| Error::Find(format!("ConfigMap {name}")))?);
+    let files = config_maps::files(found.ok_or_else(|| Error::Find(format!("ConfigMap {name}")))?);
     if files.contains_key(key) {
         Ok(files)
     } else {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use countersign_api::resources::{Action, AuditRecord, Entry, Reason, some_of};
-use countersign_api::{Objects, Outcome, cluster};
+use countersign_api::{Objects, Outcome};
+use countersign_cluster as cluster;
 use countersign_contract::archive::Archive;
 use countersign_contract::visible;
 use kube::Resource;
@@ -60,7 +61,7 @@ fn unstored(
     outcome: &Outcome,
     is_wanted: fn(Action) -> bool,
 ) -> impl Iterator<Item = &Arc<AuditRecord>> {
-    outcome.history.unstored().iter().filter(move |record| is_wanted(record.spec.entry.action))
+    outcome.ledger.unstored().iter().filter(move |record| is_wanted(record.spec.entry.action))
 }
 
 async fn write(scope: &Scope, records: Vec<&Arc<AuditRecord>>) -> Result<(), Error> {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use countersign_api::names::ROLE_LABEL;
-use countersign_api::{Named, Objects, cluster};
+use countersign_api::{Named, Objects};
+use countersign_cluster as cluster;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Resource, ResourceExt};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use countersign_api::resources::{Source, SourceStatus, Verdict};
+use countersign_api::resources::{Condition, Source, SourceStatus};
 use countersign_api::{Discovered, Outcome, ProductState};
 use countersign_contract::Digest;
 use countersign_contract::archive::{Archive, Archived};
@@ -66,7 +66,7 @@ impl Sources {
         self.0.get(&source.name_any())?.adopting(source)
     }
 
-    pub(super) fn status(&self, source: &Source, honoured: &Verdict) -> Option<SourceStatus> {
+    pub(super) fn status(&self, source: &Source, honoured: &Condition) -> Option<SourceStatus> {
         Some(self.0.get(&source.name_any())?.status(source, honoured))
     }
 }

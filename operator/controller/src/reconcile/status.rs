@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use countersign_api::decide::{Judged, Publication, Standing};
+use countersign_api::decide::{CapabilityEvaluation, Evaluation, Publication};
 use countersign_api::names::FIELD_MANAGER;
 use countersign_api::resources::{
     Applied, CapabilityStatus, DecidedStatus, InstallationStatus, Observed, PackageStatus,
@@ -38,8 +38,8 @@ pub(super) async fn publish(
     for (name, status) in installations {
         batch.show(objects.installations[&name].as_ref(), status);
     }
-    for standing in outcome.capabilities.values() {
-        batch.show(standing.capability.as_ref(), capability(standing));
+    for evaluation in outcome.capabilities.values() {
+        batch.show(evaluation.capability.as_ref(), capability(evaluation));
     }
     for (name, block) in &objects.blocks {
         batch.show(block.as_ref(), decided(block.metadata.generation, &outcome.blocks[name]));
@@ -54,7 +54,7 @@ pub(super) async fn publish(
 
     // These sum up the others, so whoever waits on one finds the others already there.
     for (name, source) in &objects.sources {
-        if let Some(status) = sources.status(source, &outcome.sources[name].verdict) {
+        if let Some(status) = sources.status(source, &outcome.sources[name].condition) {
             batch.show(source.as_ref(), status);
         }
     }
@@ -62,7 +62,8 @@ pub(super) async fn publish(
         batch.show(publication.package.as_ref(), package(publication, objects));
     }
     for (name, product) in &objects.products {
-        let observed = Observed::new(product.metadata.generation, &outcome.products[name].verdict);
+        let observed =
+            Observed::new(product.metadata.generation, &outcome.products[name].condition);
         batch.show(product.as_ref(), ProductStatus { observed, ..totals(scope, outcome) });
     }
     census.show(std::mem::take(&mut batch.counts));
@@ -79,10 +80,10 @@ pub(super) async fn publish_refusal(
         return Ok(());
     };
     let stored = product.status.clone().unwrap_or_default();
-    let verdict = Reason::StorageRefused.because(format!(
+    let condition = Reason::StorageRefused.because(format!(
         "{error}; nothing is decided until the namespace's quota or policy allows it"
     ));
-    let mut observed = Observed::new(product.metadata.generation, &verdict);
+    let mut observed = Observed::new(product.metadata.generation, &condition);
     // The message names one object, and another on the next try.
     let gist = |observed: &Observed| {
         observed.condition(READY).map(|ready| (ready.reason.clone(), ready.observed_generation))
@@ -96,7 +97,7 @@ pub(super) async fn publish_refusal(
 }
 
 fn totals(scope: &Scope, outcome: &Outcome) -> ProductStatus {
-    let approved = outcome.capabilities.values().filter(|standing| standing.approved.is_some());
+    let approved = outcome.capabilities.values().filter(|evaluation| evaluation.approved.is_some());
     ProductStatus {
         observed: Observed::default(),
         operator_key: Some(scope.context.sealer.public_key().to_owned()),
@@ -107,11 +108,11 @@ fn totals(scope: &Scope, outcome: &Outcome) -> ProductStatus {
     }
 }
 
-fn capability(standing: &Standing) -> CapabilityStatus {
-    let (current, approved) = (standing.current.as_deref(), standing.approved.as_ref());
+fn capability(evaluation: &CapabilityEvaluation) -> CapabilityStatus {
+    let (current, approved) = (evaluation.current.as_deref(), evaluation.approved.as_ref());
     let snapshot = current.map(|current| &current.snapshot);
     CapabilityStatus {
-        observed: Observed::new(standing.capability.metadata.generation, &standing.verdict),
+        observed: Observed::new(evaluation.capability.metadata.generation, &evaluation.condition),
         fingerprint: current.map(|current| current.fingerprint.clone()),
         approved_fingerprint: approved.map(|approved| approved.fingerprint.clone()),
         tool: snapshot.map(|snapshot| snapshot.name.clone()),
@@ -119,19 +120,19 @@ fn capability(standing: &Standing) -> CapabilityStatus {
         reasons: current.map(|current| current.reasons.clone()).unwrap_or_default(),
         requires_user_identity: snapshot.map(|snapshot| snapshot.requires_user_identity),
         root: snapshot.map(|snapshot| snapshot.root),
-        selected_by: standing.selection.as_ref().map(|selection| selection.actor.name.clone()),
+        selected_by: evaluation.selection.as_ref().map(|selection| selection.actor.name.clone()),
         approved_by: approved.map(|approved| approved.by()),
-        changes: abridged(&standing.changes, MAX_CHANGES),
+        changes: abridged(&evaluation.changes, MAX_CHANGES),
     }
 }
 
-fn decided(generation: Option<i64>, judged: &Judged) -> DecidedStatus {
-    let by = judged.decision.as_ref().map(|decision| decision.actor.name.clone());
-    DecidedStatus { observed: Observed::new(generation, &judged.verdict), by }
+fn decided(generation: Option<i64>, evaluated: &Evaluation) -> DecidedStatus {
+    let by = evaluated.decision.as_ref().map(|decision| decision.actor.name.clone());
+    DecidedStatus { observed: Observed::new(generation, &evaluated.condition), by }
 }
 
 fn package(
-    Publication { package, verdict, frozen }: &Publication,
+    Publication { package, condition, frozen }: &Publication,
     objects: &Objects,
 ) -> PackageStatus {
     let name = package.name_any();
@@ -143,7 +144,7 @@ fn package(
     // What it froze as is still true while its bytes are missing.
     let earlier = package.status.as_ref().and_then(|status| status.digest.clone());
     PackageStatus {
-        observed: Observed::new(package.metadata.generation, verdict),
+        observed: Observed::new(package.metadata.generation, condition),
         digest: frozen.map(|frozen| frozen.digest.clone()).or(earlier),
         tools: frozen.map(|frozen| frozen.needs.risks.total()),
         risks: frozen.map(|frozen| frozen.needs.risks),

@@ -48,14 +48,14 @@ impl Storage {
         sources: &Sources,
     ) -> Result<(), Error> {
         // What records that cannot be read refer to is unknown.
-        if outcome.product.is_err() || outcome.history.untrusted() > 0 {
+        if outcome.product.is_err() || outcome.ledger.untrusted() > 0 {
             self.unreferenced_since.clear();
             return Ok(());
         }
         let in_use = view.objects.installations.values().flat_map(|customer| customer.packages());
         let packages: HashSet<_> =
             view.objects.packages.keys().map(String::as_str).chain(in_use).collect();
-        let entries = packages.into_iter().flat_map(|package| outcome.history.about(package));
+        let entries = packages.into_iter().flat_map(|package| outcome.ledger.about(package));
         let published = entries.filter(|entry| entry.action == Action::Publication);
         let frozen = outcome
             .packages

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use countersign_api::archives::Archives;
 use countersign_api::resources::{
-    Description, Observed, Reason, Source, SourceStatus, Verdict, some_of,
+    Condition, Description, Observed, Reason, Source, SourceStatus, some_of,
 };
-use countersign_api::{Currency, Discovered};
+use countersign_api::{Discovered, Freshness};
 use countersign_contract::changes::CatalogDiff;
 use countersign_contract::{Catalog, Digest, Words};
 use kube::ResourceExt;
@@ -135,14 +135,14 @@ impl Tracker {
     pub(super) fn discovered(&self, source: &Source, words: &Words) -> Option<Discovered> {
         let Adopted { catalog, fingerprint, settings } = self.adopted.as_ref()?;
         let is_unread = self.inputs.is_some() && self.result.is_none();
-        let currency = if *settings != Some(source.spec.discovery_settings(words)) {
-            Currency::Superseded
+        let freshness = if *settings != Some(source.spec.discovery_settings(words)) {
+            Freshness::Superseded
         } else if is_unread || self.candidate.is_some() {
-            Currency::Changing
+            Freshness::Changing
         } else {
-            Currency::Current
+            Freshness::Current
         };
-        Some(Discovered { catalog: catalog.clone(), fingerprint: fingerprint.clone(), currency })
+        Some(Discovered { catalog: catalog.clone(), fingerprint: fingerprint.clone(), freshness })
     }
 
     /// The stored status, with a pointer to the adopted catalog if it still names an earlier one.
@@ -157,7 +157,7 @@ impl Tracker {
         })
     }
 
-    pub(super) fn status(&self, source: &Source, honoured: &Verdict) -> SourceStatus {
+    pub(super) fn status(&self, source: &Source, honoured: &Condition) -> SourceStatus {
         let stored = source
             .status
             .as_ref()
@@ -165,12 +165,12 @@ impl Tracker {
         if let Some(stored) = stored.filter(|_| self.is_inherited && self.attempt.is_some()) {
             return stored.clone();
         }
-        let verdict = if honoured.is_ready() { self.verdict(source) } else { honoured.clone() };
+        let condition = if honoured.is_ready() { self.condition(source) } else { honoured.clone() };
         let adopted = self.adopted.as_ref();
         let counts = adopted
             .map(|adopted| (adopted.catalog.operations().len() as u32, adopted.catalog.risks()));
         SourceStatus {
-            observed: Observed::new(source.metadata.generation, &verdict),
+            observed: Observed::new(source.metadata.generation, &condition),
             fingerprint: adopted.map(|adopted| adopted.fingerprint.clone()),
             next_fingerprint: None,
             discovered_with: adopted.and_then(|adopted| adopted.settings.clone()),
@@ -234,13 +234,15 @@ impl Tracker {
         self.adopted = Some(Adopted { catalog: Arc::new(catalog), fingerprint, settings });
     }
 
-    fn verdict(&self, source: &Source) -> Verdict {
-        let standing = if self.adopted.is_some() { "; the last good catalog stands" } else { "" };
+    fn condition(&self, source: &Source) -> Condition {
+        let evaluation = if self.adopted.is_some() { "; the last good catalog stands" } else { "" };
         match (&self.result, &self.adopted) {
             _ if source.spec.suspend => {
-                Reason::Suspended.because(format!("discovery is suspended{standing}"))
+                Reason::Suspended.because(format!("discovery is suspended{evaluation}"))
             }
-            (Some(Err(error)), _) => Reason::DiscoveryFailed.because(format!("{error}{standing}")),
+            (Some(Err(error)), _) => {
+                Reason::DiscoveryFailed.because(format!("{error}{evaluation}"))
+            }
             (Some(Ok(())), _) if self.candidate.is_some() => Reason::Settling.because(format!(
                 "the description has changed, and is adopted once it has stayed the same for {}",
                 String::from(countersign_contract::Duration(source.spec.settle()))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use countersign_api::names::{FIELD_MANAGER, INSTALLATION_LABEL};
-use countersign_api::resources::{Installation, Reason, Verdict};
+use countersign_api::resources::{Condition, Installation, Reason};
 use countersign_contract::Digest;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Resource, ResourceExt};
@@ -26,7 +26,7 @@ impl Children {
         customer: Customer<'_>,
         kind: Child,
         mut manifest: Value,
-    ) -> Result<bool, Verdict> {
+    ) -> Result<bool, Condition> {
         let installation = &customer.plan.installation;
         let hash = Digest::of(&manifest);
         let live = customer.view.child(kind, customer.name);
@@ -72,7 +72,7 @@ impl Children {
         &mut self,
         customer: Customer<'_>,
         kind: Child,
-    ) -> Result<(), Verdict> {
+    ) -> Result<(), Condition> {
         let live = customer.view.child(kind, customer.name);
         if live.is_some_and(|live| is_owned_by(live, &customer.plan.installation)) {
             let api = kind.api(&customer.scope.context.client, &customer.scope.namespace);

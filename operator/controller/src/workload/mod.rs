@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use countersign_api::Outcome;
 use countersign_api::decide::{Plan, Runtime};
-use countersign_api::resources::{InstallationStatus, Reason, Verdict, some_of};
+use countersign_api::resources::{Condition, InstallationStatus, Reason, some_of};
 pub(crate) use erase::erase;
 use kube::ResourceExt;
 use tokio::time::Instant;
@@ -131,7 +131,7 @@ impl Workload {
         self.reporter.status(customer, deployment.as_deref(), trouble)
     }
 
-    async fn deploy(&mut self, customer: Customer<'_>, runtime: &Runtime) -> Result<(), Verdict> {
+    async fn deploy(&mut self, customer: Customer<'_>, runtime: &Runtime) -> Result<(), Condition> {
         let missing: Vec<_> = runtime
             .secrets
             .iter()
@@ -159,7 +159,7 @@ impl Workload {
     }
 }
 
-fn refused(kind: &str, error: &kube::Error) -> Verdict {
+fn refused(kind: &str, error: &kube::Error) -> Condition {
     let why = match error {
         kube::Error::Api(status) if status.code == 404 => {
             "the cluster does not have that kind; install its CRD".to_owned()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use countersign_api::resources::Verdict;
+use countersign_api::resources::Condition;
 use countersign_contract::Digest;
 use countersign_contract::config::Restrictions;
 use jiff::Timestamp;
@@ -27,7 +27,7 @@ const NUDGE_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_
 pub(super) async fn restrict_if_deployed(
     customer: Customer<'_>,
     children: &mut Children,
-) -> Result<(), Verdict> {
+) -> Result<(), Condition> {
     if customer.view.child(Child::Deployment, customer.name).is_none() {
         return Ok(());
     }
@@ -37,7 +37,7 @@ pub(super) async fn restrict_if_deployed(
 pub(super) async fn restrict(
     customer: Customer<'_>,
     children: &mut Children,
-) -> Result<(), Verdict> {
+) -> Result<(), Condition> {
     let manifest = json!({
         "metadata": {"annotations": {SECRETS_ANNOTATION: secret_versions(customer)}},
         "data": {RESTRICTIONS_KEY: json!(restrictions(customer)).to_string()},

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use countersign_api::decide::Plan;
 use countersign_api::resources::{
-    InstallationStatus, OUTDATED, Observed, READY, Reason, STORE_READY, Verdict, some_of,
+    Condition, InstallationStatus, OUTDATED, Observed, READY, Reason, STORE_READY, some_of,
 };
 use countersign_contract::base_url;
 use kube::api::DynamicObject;
@@ -30,7 +30,7 @@ impl Reporter {
         &mut self,
         customer: Customer,
         deployment: Option<&DynamicObject>,
-        trouble: Option<Verdict>,
+        trouble: Option<Condition>,
     ) -> InstallationStatus {
         let Customer { plan, .. } = customer;
         let earlier = plan.installation.status.clone().unwrap_or_default();
@@ -50,20 +50,20 @@ impl Reporter {
             None => (None, None, None),
         };
 
-        let mut verdict = plan.obstacle.clone().or(trouble).unwrap_or_else(|| match &version {
+        let mut condition = plan.obstacle.clone().or(trouble).unwrap_or_else(|| match &version {
             Some(version) if is_serving => rolled_out(plan, deployment, version),
             _ => self.rollout(customer, deployment),
         });
         let is_held_back =
-            !verdict.is_ready() && package.as_ref() != Some(&plan.installation.spec.package);
+            !condition.is_ready() && package.as_ref() != Some(&plan.installation.spec.package);
         if let Some(version) = version.as_ref().filter(|_| is_held_back) {
-            verdict.message += &format!("; {version} is still being served");
+            condition.message += &format!("; {version} is still being served");
         }
-        let mut observed = Observed::new(plan.installation.metadata.generation, &verdict);
+        let mut observed = Observed::new(plan.installation.metadata.generation, &condition);
         if let Some(outdated) = outdated(plan) {
             observed = observed.with(OUTDATED, true, &outdated);
         }
-        match self.store.verdict(customer, package.is_some()) {
+        match self.store.condition(customer, package.is_some()) {
             Some(store) => observed = observed.with(STORE_READY, store.is_ready(), &store),
             // Not yet probed by this leader.
             None if plan.settings.serving.store.is_some() => {
@@ -99,7 +99,7 @@ impl Reporter {
                 .is_due(*self.rolled_out_at.get_or_insert_with(Instant::now) + ROUTING_DELAY)
     }
 
-    fn rollout(&mut self, customer: Customer, deployment: Option<&DynamicObject>) -> Verdict {
+    fn rollout(&mut self, customer: Customer, deployment: Option<&DynamicObject>) -> Condition {
         let current = deployment
             .filter(|d| d.data["status"]["observedGeneration"].as_i64() >= d.metadata.generation);
         let mut conditions =
@@ -124,7 +124,7 @@ impl Reporter {
     }
 }
 
-fn rolled_out(plan: &Plan, deployment: Option<&DynamicObject>, version: &str) -> Verdict {
+fn rolled_out(plan: &Plan, deployment: Option<&DynamicObject>, version: &str) -> Condition {
     if plan.restrictions.suspended {
         Reason::Suspended.because("every call is refused until suspend is removed")
     } else if deployment.is_some_and(|deployment| deployment.data["spec"]["replicas"] == 0) {
@@ -134,7 +134,7 @@ fn rolled_out(plan: &Plan, deployment: Option<&DynamicObject>, version: &str) ->
     }
 }
 
-fn outdated(plan: &Plan) -> Option<Verdict> {
+fn outdated(plan: &Plan) -> Option<Condition> {
     let tools = &plan.runtime.as_ref()?.outdated;
     (!tools.is_empty()).then(|| {
         Reason::SourceChanged.because(format!(

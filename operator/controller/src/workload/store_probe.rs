@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use countersign_api::resources::{Reason, Verdict};
+use countersign_api::resources::{Condition, Reason};
 use countersign_upstream::Client;
 
 use super::Customer;
@@ -22,7 +22,7 @@ pub(super) struct StoreProbe {
 
 impl StoreProbe {
     /// Nothing, if the customer needs no store or this leader has not asked yet.
-    pub(super) fn verdict(&mut self, customer: Customer, has_pods: bool) -> Option<Verdict> {
+    pub(super) fn condition(&mut self, customer: Customer, has_pods: bool) -> Option<Condition> {
         let Customer { scope, plan, .. } = customer;
         if plan.settings.serving.store.is_none() {
             *self = Self::default();

@@ -3,7 +3,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::world::{World, shop};
-use crate::Currency;
+use crate::Freshness;
 use crate::resources::{Action, Approval, Capability, Reason};
 
 fn policy(rule: serde_json::Value) -> World {
@@ -83,7 +83,7 @@ fn an_approval_of_an_unseen_fingerprint_waits_for_the_source() {
         "early",
         json!({"capability": "create", "fingerprint": elsewhere.fingerprint("create")}),
     );
-    assert_eq!(world.pass().approvals["early"].verdict.reason, Reason::FingerprintMismatch);
+    assert_eq!(world.pass().approvals["early"].condition.reason, Reason::FingerprintMismatch);
     world.describe(shop("sku", "Orders."));
     assert_eq!(world.reason("create"), Reason::Approved);
 }
@@ -114,7 +114,7 @@ fn a_stamp_copied_to_another_name_is_not_honoured() {
     let mut copy = world.approve("alice", "create");
     copy.metadata.name = Some("copy".to_owned());
     world.put(copy);
-    assert_eq!(world.pass().approvals["copy"].verdict.reason, Reason::Unsealed);
+    assert_eq!(world.pass().approvals["copy"].condition.reason, Reason::Unsealed);
 }
 
 #[test]
@@ -150,7 +150,10 @@ fn somebody_elses_edit_does_not_let_the_selector_approve() {
         json!({"source": "api", "operation": "create", "pack": "orders"}),
     );
     let approval = world.approve("bob", "create");
-    assert_eq!(world.pass().approvals[&approval.name_any()].verdict.reason, Reason::PolicyRefused);
+    assert_eq!(
+        world.pass().approvals[&approval.name_any()].condition.reason,
+        Reason::PolicyRefused
+    );
 }
 
 #[test]
@@ -177,7 +180,7 @@ fn a_catalog_from_superseded_settings_neither_revokes_nor_approves() {
     let mut other = World::new(json!({}));
     other.describe(shop("sku", "Orders."));
     world.state.catalogs = other.state.catalogs;
-    world.state.catalogs.get_mut("api").unwrap().currency = Currency::Superseded;
+    world.state.catalogs.get_mut("api").unwrap().freshness = Freshness::Superseded;
     assert_ne!(world.reason("create"), Reason::Approved);
     world.state.catalogs.insert("api".to_owned(), right);
     assert_eq!(world.reason("create"), Reason::Approved);

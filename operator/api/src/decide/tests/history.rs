@@ -11,7 +11,7 @@ fn a_backend_with_a_long_certificate_is_still_recorded_by_its_url() {
     let backend = json!({"url": "https://elsewhere.test", "tls": {"ca": "A".repeat(2000)}});
     world.apply::<Source>("admin", "api", json!({"mcp": {}, "backend": backend}));
     let outcome = world.pass();
-    let change = outcome.history.about("api").next_back().unwrap();
+    let change = outcome.ledger.about("api").next_back().unwrap();
     assert!(change.details.settings["backend"].contains("elsewhere.test"));
     assert_eq!(change.details.changes[0].message, "backend changed");
 }
@@ -28,8 +28,11 @@ fn after_the_operators_key_is_lost_each_object_names_the_key_that_brings_it_back
     world.state.authority = Authority::Operator { key: world.sealer.public_key().to_owned() };
 
     world.apply::<Product>("admin", "shop", json!({"displayName": "Shop"}));
-    let verdict = world.pass().installations["acme"].obstacle.clone().unwrap();
-    assert!(verdict.reason == Reason::Unsealed && verdict.message.contains(&old_key), "{verdict}");
+    let condition = world.pass().installations["acme"].obstacle.clone().unwrap();
+    assert!(
+        condition.reason == Reason::Unsealed && condition.message.contains(&old_key),
+        "{condition}"
+    );
 
     let trusting = json!({"trustedKeys": [{"key": old_key, "for": ["history"]}]});
     world.apply::<Product>("admin", "shop", trusting);

@@ -12,7 +12,7 @@ fn obstacles(specs: [Value; 2]) -> Vec<Option<Reason>> {
         .pass()
         .installations
         .into_values()
-        .map(|plan| plan.obstacle.map(|verdict| verdict.reason))
+        .map(|plan| plan.obstacle.map(|condition| condition.reason))
         .collect()
 }
 
@@ -85,6 +85,6 @@ fn an_installation_that_arrives_before_its_package_is_recorded_with_the_digest()
     world.pass();
     let outcome = world.publish("2.0.0", &["list"]);
     let recorded: Vec<_> =
-        outcome.history.about("acme").map(|e| e.details.digest.as_ref()).collect();
+        outcome.ledger.about("acme").map(|e| e.details.digest.as_ref()).collect();
     assert_eq!(recorded, [outcome.packages["v2.0.0"].frozen.as_ref().map(|frozen| &frozen.digest)]);
 }

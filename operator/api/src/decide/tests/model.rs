@@ -42,7 +42,7 @@ struct Model {
     argument: usize,
     wording: usize,
     /// The approvals that stand, with the wording that each approved.
-    standing: Vec<(String, usize)>,
+    evaluation: Vec<(String, usize)>,
     withdrawn: Vec<Approval>,
     frozen: BTreeMap<String, Digest>,
 }
@@ -51,15 +51,15 @@ impl Model {
     fn take(&mut self, step: Step, number: usize, world: &mut World) {
         match step {
             Step::Describe { argument, wording } => {
-                self.standing.retain(|_| argument == self.argument);
+                self.evaluation.retain(|_| argument == self.argument);
                 (self.argument, self.wording) = (argument, wording);
                 world.describe(shop(ARGUMENTS[argument], WORDINGS[wording]));
             }
             Step::Approve => {
-                self.standing.push((world.approve("alice", "create").name_any(), self.wording))
+                self.evaluation.push((world.approve("alice", "create").name_any(), self.wording))
             }
-            Step::Withdraw(index) if !self.standing.is_empty() => {
-                let (name, _) = self.standing.remove(index.index(self.standing.len()));
+            Step::Withdraw(index) if !self.evaluation.is_empty() => {
+                let (name, _) = self.evaluation.remove(index.index(self.evaluation.len()));
                 self.withdrawn.push(world.delete("alice", &name));
             }
             Step::Replay(index) if !self.withdrawn.is_empty() => {
@@ -72,18 +72,21 @@ impl Model {
 
     fn check(&mut self, world: &mut World) {
         let outcome = world.pass();
-        assert_eq!(outcome.capabilities["create"].verdict.is_ready(), !self.standing.is_empty());
+        assert_eq!(
+            outcome.capabilities["create"].condition.is_ready(),
+            !self.evaluation.is_empty()
+        );
         for (name, publication) in &outcome.packages {
             let digest = publication.frozen.as_ref().map(|frozen| &frozen.digest);
             match (self.frozen.get(name), digest) {
                 (Some(first), _) => assert_eq!(digest, Some(first)),
-                (None, None) => assert!(self.standing.is_empty()),
+                (None, None) => assert!(self.evaluation.is_empty()),
                 (None, Some(digest)) => {
                     let package: FrozenPackage = outcome.archives.read(digest).unwrap();
                     let shipped = &package.tools[0];
                     assert!(shipped.input_schema.as_str().contains(ARGUMENTS[self.argument]));
                     assert!(
-                        self.standing
+                        self.evaluation
                             .iter()
                             .any(|(_, wording)| shipped.description == WORDINGS[*wording])
                     );
@@ -93,8 +96,11 @@ impl Model {
         }
         // A new leader, with nothing but the stored objects, agrees and has nothing to add.
         let afresh = decide(&world.state, &mut Memo::default());
-        assert_eq!(afresh.capabilities["create"].verdict, outcome.capabilities["create"].verdict);
-        assert!(afresh.history.unstored().is_empty());
+        assert_eq!(
+            afresh.capabilities["create"].condition,
+            outcome.capabilities["create"].condition
+        );
+        assert!(afresh.ledger.unstored().is_empty());
     }
 }
 

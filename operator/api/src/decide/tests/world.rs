@@ -13,7 +13,9 @@ use crate::names::STAMP_ANNOTATION;
 use crate::resources::{Action, Applied, Approval, Capability, Package, Product, Reason, Source};
 use crate::seal::{Sealer, Trust};
 use crate::stamp::Stamp;
-use crate::{Authority, Currency, Discovered, Memo, Named, Objects, Outcome, ProductState, decide};
+use crate::{
+    Authority, Discovered, Freshness, Memo, Named, Objects, Outcome, ProductState, decide,
+};
 
 pub(super) const NAMESPACE: &str = "shop";
 const SEED: [u8; 32] = [7; 32];
@@ -110,8 +112,11 @@ impl World {
 
     pub(super) fn describe(&mut self, operations: Vec<Operation>) -> Outcome {
         let catalog = Arc::new(Catalog::new(operations));
-        let discovered =
-            Discovered { fingerprint: catalog.fingerprint(), catalog, currency: Currency::Current };
+        let discovered = Discovered {
+            fingerprint: catalog.fingerprint(),
+            catalog,
+            freshness: Freshness::Current,
+        };
         self.state.catalogs.insert("api".to_owned(), discovered);
         self.pass()
     }
@@ -180,14 +185,14 @@ impl World {
     }
 
     pub(super) fn reason(&mut self, capability: &str) -> Reason {
-        self.pass().capabilities[capability].verdict.reason
+        self.pass().capabilities[capability].condition.reason
     }
 
     /// Who did each such thing, oldest first.
     pub(super) fn actors(&mut self, action: Action) -> Vec<String> {
         let outcome = self.pass();
         outcome
-            .history
+            .ledger
             .entries()
             .filter(|e| e.action == action)
             .map(|e| e.actor.name.clone())
@@ -198,7 +203,7 @@ impl World {
     pub(super) fn pass(&mut self) -> Outcome {
         self.tick();
         let outcome = decide(&self.state, &mut self.memo);
-        for record in outcome.history.unstored() {
+        for record in outcome.ledger.unstored() {
             let mut sealed = record.as_ref().clone().sealed(NAMESPACE, &self.sealer);
             (sealed.metadata.uid, sealed.metadata.generation) = (Some(sealed.name_any()), Some(1));
             assert!(

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use countersign_api::history::History;
+use countersign_api::Objects;
+use countersign_api::ledger::Ledger;
 use countersign_api::resources::{Action, AuditRecord, Entry, Kind, Product, some_of};
 use countersign_api::seal::Trust;
-use countersign_api::{Objects, cluster};
+use countersign_cluster as cluster;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -64,7 +65,7 @@ impl Audit {
             Workspace::Cluster(cluster) => self.sealed_history(&cluster).await?,
             mut directory => {
                 let outcome = directory.load().await?.outcome;
-                (outcome.history, outcome.product.ok())
+                (outcome.ledger, outcome.product.ok())
             }
         };
         let names = self.capability.as_deref().map(|name| names_of(name, &history));
@@ -85,7 +86,7 @@ impl Audit {
         Ok(())
     }
 
-    async fn sealed_history(&self, cluster: &Cluster) -> Result<(History, Option<Arc<Product>>)> {
+    async fn sealed_history(&self, cluster: &Cluster) -> Result<(Ledger, Option<Arc<Product>>)> {
         // The Product and the records alone, since all else may be gone.
         let products = cluster.list::<Product>(None).await?;
         let records = cluster.list::<AuditRecord>(None).await?;
@@ -105,7 +106,7 @@ impl Audit {
         if !others.is_empty() {
             note!("warning: left out {} that no trusted key sealed", count(others.len(), "record"));
         }
-        Ok((History::new(sealed, Default::default()), objects.product().cloned()))
+        Ok((Ledger::new(sealed, Default::default()), objects.product().cloned()))
     }
 
     fn admits(&self, entry: &Entry, capability: Option<&BTreeSet<&str>>) -> bool {
@@ -146,7 +147,7 @@ fn sole_key<'o>(objects: &'o Objects, namespace: &str) -> Result<BTreeSet<&'o St
 }
 
 /// A Capability and its tool are one thing under two names.
-fn names_of<'h>(name: &'h str, history: &'h History) -> BTreeSet<&'h str> {
+fn names_of<'h>(name: &'h str, history: &'h Ledger) -> BTreeSet<&'h str> {
     let pairs = history.entries().filter_map(|entry| {
         Some([entry.subject.as_str(), entry.details.approved.as_ref()?.tool.as_str()])
     });

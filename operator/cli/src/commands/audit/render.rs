@@ -1,7 +1,7 @@
 //! Records for people, programs and spreadsheets.
 
 use anyhow::Result;
-use countersign_api::history::History;
+use countersign_api::ledger::Ledger;
 use countersign_api::resources::{Entry, Product};
 use countersign_console::wording;
 use countersign_contract::visible;
@@ -30,7 +30,7 @@ pub(super) fn readable(entry: &Entry) -> Value {
     json
 }
 
-pub(super) fn table(entries: &[&Entry], history: &History, product: Option<&Product>) -> Table<5> {
+pub(super) fn table(entries: &[&Entry], history: &Ledger, product: Option<&Product>) -> Table<5> {
     let mut table = Table::new(["TIME", "ACTION", "SUBJECT", "ACTOR", "DETAILS"]);
     for entry @ Entry { time, action, subject, actor, .. } in entries {
         let (actor, details) = (wording::actor(actor, product), details(entry, history));
@@ -39,7 +39,7 @@ pub(super) fn table(entries: &[&Entry], history: &History, product: Option<&Prod
     table
 }
 
-pub(super) fn csv(entries: &[&Entry], history: &History) -> Result<Vec<u8>> {
+pub(super) fn csv(entries: &[&Entry], history: &Ledger) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS)?;
     for entry in entries {
@@ -55,7 +55,7 @@ pub(super) fn csv(entries: &[&Entry], history: &History) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-fn details(entry: &Entry, history: &History) -> String {
+fn details(entry: &Entry, history: &Ledger) -> String {
     let details = &entry.details;
     let named = [
         details.version.as_deref().or(details.package.as_deref()),

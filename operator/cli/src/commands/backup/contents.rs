@@ -9,7 +9,8 @@ use countersign_api::names::{MANAGED_SELECTOR, PAUSED_ANNOTATION, ROLE_LABEL};
 use countersign_api::resources::{
     Approval, AuditRecord, Block, Capability, Description, Installation, Package, Product, Source,
 };
-use countersign_api::{Named, Objects, cluster};
+use countersign_api::{Named, Objects};
+use countersign_cluster as cluster;
 use countersign_contract::archive::{Archived, Format};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};

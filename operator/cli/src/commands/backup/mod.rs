@@ -10,7 +10,7 @@ pub(super) use restore::Restore;
 
 use crate::files::Access;
 use crate::output::{Destination, note};
-use crate::workspace::{Connection, Patience};
+use crate::workspace::{Connection, Timeout};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Backup {
@@ -25,7 +25,7 @@ impl Backup {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         self.destination.check()?;
         let encryptor = encryption::encryptor(&self.recipient)?;
-        let contents = Contents::collect(&connection.open(Patience::default()).await?).await?;
+        let contents = Contents::collect(&connection.open(Timeout::default()).await?).await?;
         self.destination.write(&encryption::seal(&contents, encryptor)?, Access::Private)?;
         note!("Backed up {contents}");
         Ok(())

@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use countersign_api::history::Phase;
+use countersign_api::ledger::Phase;
 use countersign_api::names::{INSTALLATION_LABEL, PAUSED_ANNOTATION, STAMP_ANNOTATION};
 use countersign_api::resources::{
     Applied, AuditRecord, Kind, Product, Purpose, TrustedKey, some_of,
@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{Contents, encryption};
 use crate::files;
 use crate::output::{count, note, say};
-use crate::workspace::{Cluster, Connection, Edit, Key, Object, Patience};
+use crate::workspace::{Cluster, Connection, Edit, Key, Object, Timeout};
 
 #[derive(clap::Args, Debug)]
 pub(in crate::commands) struct Restore {
@@ -28,7 +28,7 @@ pub(in crate::commands) struct Restore {
     #[arg(long)]
     undelete: bool,
     #[command(flatten)]
-    patience: Patience,
+    patience: Timeout,
 }
 
 impl Restore {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use countersign_api::resources::Description;
-use countersign_api::{Currency, Discovered, ProductState};
+use countersign_api::{Discovered, Freshness, ProductState};
 use countersign_discovery::{self as discovery, Options};
 use report::Report;
 
@@ -82,10 +82,10 @@ impl Plan {
             let options = Options { prefix: source.spec.prefix.clone(), words: words.clone() };
             let catalog = discovery::from_path(file, &options);
             let catalog = catalog.with_context(|| file.display().to_string())?;
-            let (fingerprint, currency) = (catalog.fingerprint(), Currency::Current);
+            let (fingerprint, freshness) = (catalog.fingerprint(), Freshness::Current);
             state.catalogs.insert(
                 name.clone(),
-                Discovered { catalog: catalog.into(), fingerprint, currency },
+                Discovered { catalog: catalog.into(), fingerprint, freshness },
             );
         }
         Ok(state)

@@ -1,15 +1,15 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use countersign_api::decide::{Frozen, Standing};
+use countersign_api::decide::{CapabilityEvaluation, Frozen};
 use countersign_api::provenance::ToolProvenance;
-use countersign_api::resources::{Reason, Verdict};
+use countersign_api::resources::{Condition, Reason};
 use countersign_contract::changes::{self, Cause, Change, Changed, by_cause};
 use countersign_contract::{Catalog, FrozenPackage, Snapshot};
 use kube::ResourceExt;
 use serde::Serialize;
 
-use crate::workspace::{Condition, Key, View};
+use crate::workspace::{Key, Readiness, View};
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -47,11 +47,11 @@ impl Report {
     pub(super) fn of(view: &View) -> Result<Self> {
         let revoked = revoked(view);
         let reworded = view.outcome.capabilities.values();
-        let reworded = reworded.filter(|s| s.verdict.reason == Reason::WordingAwaitsApproval);
+        let reworded = reworded.filter(|s| s.condition.reason == Reason::WordingAwaitsApproval);
         Ok(Self {
             product: view.product()?.name_any(),
             causes: by_cause(revoked.iter().map(|it| (it.name.as_str(), it.changes.as_slice()))),
-            reworded: reworded.map(Standing::name).collect(),
+            reworded: reworded.map(CapabilityEvaluation::name).collect(),
             blocked: blocked(view, &revoked),
             packages: outdated_packages(view)?,
             revoked,
@@ -60,22 +60,23 @@ impl Report {
 }
 
 fn revoked(view: &View) -> Vec<Changed> {
-    let is_mismatch = |verdict: &Verdict| verdict.reason == Reason::FingerprintMismatch;
-    let mismatched = view.approvals().filter(|(_, judged)| is_mismatch(&judged.verdict));
+    let is_mismatch = |condition: &Condition| condition.reason == Reason::FingerprintMismatch;
+    let mismatched = view.approvals().filter(|(_, evaluated)| is_mismatch(&evaluated.condition));
     let mismatched: HashSet<_> =
         mismatched.map(|(approval, _)| &approval.spec.capability).collect();
     let unapproved = view.outcome.capabilities.iter().filter(|(_, s)| s.approved.is_none());
-    let drifted = unapproved.filter_map(|(name, Standing { verdict, changes, .. })| {
-        let changes = match verdict.reason {
-            Reason::Revoked => changes.to_vec(),
-            // With no record of what was approved, only the fingerprint tells.
-            _ if is_mismatch(verdict) || mismatched.contains(name) => {
-                vec![Change::new("its fingerprint is not the one that was approved", false)]
-            }
-            _ => return None,
-        };
-        Some(Changed { name: name.clone(), changes })
-    });
+    let drifted =
+        unapproved.filter_map(|(name, CapabilityEvaluation { condition, changes, .. })| {
+            let changes = match condition.reason {
+                Reason::Revoked => changes.to_vec(),
+                // With no record of what was approved, only the fingerprint tells.
+                _ if is_mismatch(condition) || mismatched.contains(name) => {
+                    vec![Change::new("its fingerprint is not the one that was approved", false)]
+                }
+                _ => return None,
+            };
+            Some(Changed { name: name.clone(), changes })
+        });
     drifted.collect()
 }
 
@@ -91,7 +92,7 @@ fn blocked(view: &View, revoked: &[Changed]) -> Vec<Blocked> {
     let conditions = view.conditions().into_iter();
     let blocked = conditions.filter(|(key, condition)| !condition.is_ready() && !is_explained(key));
     blocked
-        .map(|(key, Condition { reason, message, .. })| Blocked { key, reason, message })
+        .map(|(key, Readiness { reason, message, .. })| Blocked { key, reason, message })
         .collect()
 }
 

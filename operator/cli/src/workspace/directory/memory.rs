@@ -125,7 +125,7 @@ impl Memory {
             )?;
             self.archives.insert(archive);
         }
-        for record in outcome.history.unstored() {
+        for record in outcome.ledger.unstored() {
             let file = format!("{}-{}", record.spec.entry.action, record.name_any());
             RECORDS.write(
                 &self.root,

@@ -21,8 +21,8 @@ use memory::Memory;
 pub(super) use schema::is_dns_label;
 pub(crate) use sources::Fetch;
 
-use super::condition::require_effect;
-use super::{Conditions, Edit, Key, Object, View};
+use super::readiness::require_effect;
+use super::{Edit, Key, Object, ReadinessByKey, View};
 use crate::files;
 use crate::output::{explain, note};
 
@@ -159,7 +159,7 @@ impl Directory {
         Ok(())
     }
 
-    pub(super) async fn apply(&mut self, edits: Vec<Edit>) -> Result<Conditions> {
+    pub(super) async fn apply(&mut self, edits: Vec<Edit>) -> Result<ReadinessByKey> {
         let (view, conditions) = self.stage(edits).await?;
         require_effect(&conditions)?;
         self.save(&view)?;
@@ -167,15 +167,15 @@ impl Directory {
     }
 
     /// Makes the edits, whether or not they can take effect yet.
-    pub(crate) async fn write(&mut self, edits: Vec<Edit>) -> Result<Conditions> {
+    pub(crate) async fn write(&mut self, edits: Vec<Edit>) -> Result<ReadinessByKey> {
         let (view, conditions) = self.stage(edits).await?;
         self.save(&view)?;
         Ok(conditions)
     }
 
-    async fn stage(&mut self, edits: Vec<Edit>) -> Result<(View, Conditions)> {
-        let judged = edits.iter().filter(|edit| edit.is_judged());
-        let written: Vec<Key> = judged.map(|edit| edit.key.clone()).collect();
+    async fn stage(&mut self, edits: Vec<Edit>) -> Result<(View, ReadinessByKey)> {
+        let evaluated = edits.iter().filter(|edit| edit.is_evaluated());
+        let written: Vec<Key> = evaluated.map(|edit| edit.key.clone()).collect();
         edits.into_iter().try_for_each(|edit| self.manifests.edit(edit))?;
         let view = self.preview(Fetch::IfMissing).await?;
         let mut all = view.conditions();
@@ -185,7 +185,7 @@ impl Directory {
     /// Manifests go first: after an interruption the next command derives the rest from them.
     fn save(&mut self, view: &View) -> Result<()> {
         self.manifests.save()?;
-        let entries = view.outcome.history.unstored().iter().map(|record| &record.spec.entry);
+        let entries = view.outcome.ledger.unstored().iter().map(|record| &record.spec.entry);
         for gone in entries.filter(|entry| entry.action == Action::Uninstallation) {
             self.local(&gone.subject).retire()?;
         }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use countersign_api::resources::{
-    Action, ConfigMapRef, Description, Location, Reason, Source, SourceSpec, Verdict,
+    Action, Condition, ConfigMapRef, Description, Location, Reason, Source, SourceSpec,
 };
-use countersign_api::{Currency, Discovered, ProductState, cluster};
+use countersign_api::{Discovered, Freshness, ProductState, config_maps};
 use countersign_contract::{Catalog, Digest, Words};
 use countersign_discovery as discovery;
 use countersign_upstream::{Backend, Secret};
@@ -15,7 +15,7 @@ use kube::ResourceExt;
 
 use super::Directory;
 use crate::output::{count, explain};
-use crate::workspace::Condition;
+use crate::workspace::Readiness;
 
 pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
@@ -32,7 +32,7 @@ impl Directory {
         &mut self,
         state: &mut ProductState,
         fetch: Fetch,
-    ) -> BTreeMap<String, Condition> {
+    ) -> BTreeMap<String, Readiness> {
         let words = state.objects.product().map(|product| product.words()).unwrap_or_default();
         let mut conditions = BTreeMap::new();
         for (name, source) in &state.objects.sources {
@@ -44,13 +44,13 @@ impl Directory {
             let discovered = self.memory.recall(name).map(|(last, catalog)| Discovered {
                 catalog,
                 fingerprint: last.catalog,
-                currency: match last.settings == settings {
-                    true => Currency::Current,
-                    false => Currency::Superseded,
+                freshness: match last.settings == settings {
+                    true => Freshness::Current,
+                    false => Freshness::Superseded,
                 },
             });
-            let verdict = verdict(&source.spec, refreshed, discovered.as_ref());
-            conditions.insert(name.clone(), (&verdict).into());
+            let condition = condition(&source.spec, refreshed, discovered.as_ref());
+            conditions.insert(name.clone(), (&condition).into());
             state.catalogs.extend(discovered.map(|discovered| (name.clone(), discovered)));
         }
         self.find_bundles(state, fetch).await;
@@ -117,7 +117,7 @@ impl Directory {
                 "there is no ConfigMap {name} among the manifests; add it, or correct configMapRef"
             )
         })?;
-        Ok(cluster::files(config_map))
+        Ok(config_maps::files(config_map))
     }
 
     /// For each Package that has yet to freeze from one.
@@ -144,7 +144,11 @@ impl Directory {
     }
 }
 
-fn verdict(spec: &SourceSpec, refreshed: Result<()>, discovered: Option<&Discovered>) -> Verdict {
+fn condition(
+    spec: &SourceSpec,
+    refreshed: Result<()>,
+    discovered: Option<&Discovered>,
+) -> Condition {
     let operations = discovered.map_or(0, |found| found.catalog.operations().len());
     match refreshed.map_err(|error| explain(&error)) {
         Ok(()) if spec.suspend => Reason::Suspended.because("discovery is suspended"),

@@ -1,21 +1,21 @@
 use anyhow::{Result, bail};
-use countersign_api::resources::{Observed, Progress, READY, Reason, STALLED, Verdict};
+use countersign_api::resources::{Condition, Observed, Progress, READY, Reason, STALLED};
 use serde::Serialize;
 
-use super::Conditions;
+use super::ReadinessByKey;
 
 /// How many failed objects an error spells out.
 const SHOWN: usize = 10;
 
 /// An object's `Ready` condition, as the operator reported it or as a decision implies it.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Condition {
+pub(crate) struct Readiness {
     pub(crate) progress: Progress,
     pub(crate) reason: String,
     pub(crate) message: String,
 }
 
-impl Condition {
+impl Readiness {
     /// A status that describes an earlier spec says nothing yet.
     pub(crate) fn reported(observed: Option<&Observed>, generation: Option<i64>) -> Self {
         let current = observed.filter(|observed| Some(observed.observed_generation) >= generation);
@@ -63,18 +63,18 @@ impl Condition {
     }
 }
 
-impl From<&Verdict> for Condition {
-    fn from(Verdict { reason, message }: &Verdict) -> Self {
+impl From<&Condition> for Readiness {
+    fn from(Condition { reason, message }: &Condition) -> Self {
         Self { progress: reason.progress(), reason: reason.to_string(), message: message.clone() }
     }
 }
 
 /// Fails with the message of each object that is neither ready nor awaits a person.
-pub(super) fn require_effect(conditions: &Conditions) -> Result<()> {
+pub(super) fn require_effect(conditions: &ReadinessByKey) -> Result<()> {
     let failed: Vec<_> = conditions
         .iter()
         .filter(|(_, condition)| condition.has_failed())
-        .map(|(key, Condition { reason, message, .. })| format!("{key} ({reason}): {message}"))
+        .map(|(key, Readiness { reason, message, .. })| format!("{key} ({reason}): {message}"))
         .collect();
     match failed.split_at_checked(SHOWN) {
         _ if failed.is_empty() => Ok(()),

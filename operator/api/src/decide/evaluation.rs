@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::decision::Decision;
 use crate::resources::{
-    ApprovedSnapshot, AuditRecord, Capability, CapabilitySpec, Details, Reason, Verdict, some_of,
+    ApprovedSnapshot, AuditRecord, Capability, CapabilitySpec, Condition, Details, Reason, some_of,
 };
 
 /// etcd takes 1.5 MiB, and one record that it refuses would hold up the whole product.
@@ -19,9 +19,9 @@ const MAX_APPROVED_BYTES: usize = 1 << 20;
 
 /// Whether a Capability is approved, and if not why.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct CapabilityEvaluation {
     pub capability: Arc<Capability>,
-    pub verdict: Verdict,
+    pub condition: Condition,
     pub selection: Option<Arc<Decision>>,
     /// Everybody who has had a hand in this object's spec.
     pub selectors: Vec<String>,
@@ -59,11 +59,11 @@ impl Approved {
     }
 }
 
-impl Standing {
-    pub(super) fn new(capability: &Arc<Capability>, verdict: Verdict) -> Self {
+impl CapabilityEvaluation {
+    pub(super) fn new(capability: &Arc<Capability>, condition: Condition) -> Self {
         Self {
             capability: capability.clone(),
-            verdict,
+            condition,
             selection: None,
             selectors: Vec::new(),
             current: None,
@@ -81,7 +81,7 @@ impl Standing {
     pub fn awaits_approval(&self) -> bool {
         use Reason::{AwaitingApproval, FingerprintMismatch, Revoked, WordingAwaitsApproval};
         let reasons = [AwaitingApproval, FingerprintMismatch, Revoked, WordingAwaitsApproval];
-        self.current.is_some() && reasons.contains(&self.verdict.reason)
+        self.current.is_some() && reasons.contains(&self.condition.reason)
     }
 
     /// What is approved, or was until it was revoked: the left side of a comparison.
@@ -102,7 +102,7 @@ impl Current {
         spec: &CapabilitySpec,
         catalog: &Catalog,
         operation: Option<&Operation>,
-    ) -> Result<Self, Verdict> {
+    ) -> Result<Self, Condition> {
         let CapabilitySpec { source, operation: name, curation, .. } = spec;
         let operation = operation.ok_or_else(|| {
             Reason::UnknownOperation.because(format!(
@@ -129,7 +129,7 @@ impl Current {
         &self,
         curation: &Curation,
         reason: Option<String>,
-    ) -> Result<Details, Verdict> {
+    ) -> Result<Details, Condition> {
         let approved = ApprovedSnapshot {
             source: self.snapshot.source.clone(),
             operation: self.operation.clone(),
@@ -156,7 +156,7 @@ impl Current {
 
 impl ApprovedSnapshot {
     /// What the Capability that was approved would ship from this catalog.
-    pub(super) fn current(&self, catalog: &Catalog) -> Result<Current, Verdict> {
+    pub(super) fn current(&self, catalog: &Catalog) -> Result<Current, Condition> {
         let curation = self.curation.as_deref().and_then(|json| serde_json::from_str(json).ok());
         let spec = CapabilitySpec {
             source: self.source.clone(),

@@ -119,7 +119,7 @@ fn consent_id(origin: &Digest, digest: &Digest) -> Digest {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct History {
+pub struct Ledger {
     /// In the order in which they were recorded.
     records: Vec<Arc<AuditRecord>>,
     by_decision: HashMap<Digest, [Option<usize>; 3]>,
@@ -133,7 +133,7 @@ pub struct History {
     stored: usize,
 }
 
-impl History {
+impl Ledger {
     pub fn new(mut trusted: Vec<Arc<AuditRecord>>, untrusted: HashSet<String>) -> Self {
         trusted.sort_by_key(|record| {
             let entry = &record.spec.entry;

@@ -1,6 +1,5 @@
 //! Reads a product from a cluster, with the rights of whoever holds the client.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use countersign_contract::{Catalog, Digest};
@@ -13,10 +12,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::archives::Archives;
-use crate::names::{FIELD_MANAGER, MANAGED_BY, ROLE_LABEL};
-use crate::resources::{AuditRecord, READY, Reason, Source};
-use crate::{Authority, Currency, Discovered, Named, Objects, ProductState};
+use countersign_api::archives::Archives;
+use countersign_api::names::{FIELD_MANAGER, ROLE_LABEL};
+use countersign_api::resources::{AuditRecord, READY, Reason, Source};
+use countersign_api::{Authority, Discovered, Freshness, Named, Objects, ProductState};
 
 const PAGE_SIZE: u32 = 1000;
 
@@ -39,7 +38,7 @@ pub enum Error {
     FindOperator(String),
 }
 
-/// The product as the operator last saw its sources. [`crate::decide`] then gives the same answers
+/// The product as the operator last saw its sources. [`countersign_api::decide`] then gives the same answers
 /// as the operator does, or is about to.
 pub async fn load(client: &Client, namespace: &str) -> Result<ProductState, Error> {
     let (objects, config_maps) =
@@ -71,14 +70,14 @@ pub fn assemble(
         let fingerprint = status.latest_fingerprint()?.clone();
         let catalog = catalog(&state.archives, &fingerprint)?;
         let settings = source.spec.discovery_settings(&product.words());
-        let currency = if status.discovered_with != Some(settings) {
-            Currency::Superseded
+        let freshness = if status.discovered_with != Some(settings) {
+            Freshness::Superseded
         } else if status.observed.condition(READY)?.reason == Reason::Settling.to_string() {
-            Currency::Changing
+            Freshness::Changing
         } else {
-            Currency::Current
+            Freshness::Current
         };
-        Some(Discovered { catalog, fingerprint, currency })
+        Some(Discovered { catalog, fingerprint, freshness })
     };
     let sources = state.objects.sources.iter();
     state.catalogs =
@@ -159,19 +158,4 @@ pub async fn write_record(
         }
         created => Ok((created?, true)),
     }
-}
-
-/// A ConfigMap's `data` and `binaryData` as files.
-pub fn files(config_map: ConfigMap) -> BTreeMap<String, Vec<u8>> {
-    let text = config_map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-    text.chain(config_map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)))
-        .collect()
-}
-
-pub fn role_labels(role: &str) -> BTreeMap<String, String> {
-    [MANAGED_BY, (ROLE_LABEL, role)].map(|(key, value)| (key.to_owned(), value.to_owned())).into()
-}
-
-pub fn has_role(config_map: &ConfigMap, role: &str) -> bool {
-    config_map.labels().get(ROLE_LABEL).is_some_and(|found| found == role)
 }
