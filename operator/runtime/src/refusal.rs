@@ -95,6 +95,10 @@ impl Refusal {
         Self { details, ..self }
     }
 
+    pub fn unknown_tool(name: &str) -> Self {
+        Self::new(Code::NotFound, format!("Unknown tool: {name:.100}"))
+    }
+
     pub fn rate_limited(reason: &str, seconds: u64) -> Self {
         Self::new(Code::RateLimited, format!("{reason} Try again in {seconds} s."))
             .with(json!({"retry_after": seconds}))

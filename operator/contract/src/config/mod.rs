@@ -7,19 +7,21 @@ mod auth;
 mod backend;
 mod gateway;
 mod limits;
+mod restrictions;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use auth::*;
 pub use backend::*;
 pub use gateway::*;
 pub use limits::*;
+pub use restrictions::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Digest, Risk, Snapshot};
+use crate::Digest;
 
 /// For a runtime's environment. Left to itself, glibc keeps the memory of the largest replies, yet
 /// gives back and faults in again that of middling ones.
@@ -100,23 +102,6 @@ pub enum Surface {
 pub struct Tracing {
     /// An OTLP/HTTP collector, such as `http://otel.monitoring.svc:4318`.
     pub endpoint: String,
-}
-
-/// The levers of an incident. They reach running pods without a restart.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Restrictions {
-    pub suspended: bool,
-    pub max_risk: Option<Risk>,
-    /// Tool names, from the Installation's `deny` and the product's Blocks.
-    pub denied: BTreeSet<String>,
-}
-
-impl Restrictions {
-    /// A tool that is not allowed is neither listed nor found.
-    pub fn allows(&self, tool: &Snapshot) -> bool {
-        self.max_risk.is_none_or(|max| tool.risk <= max) && !self.denied.contains(&tool.name)
-    }
 }
 
 /// A Secret in the same namespace.

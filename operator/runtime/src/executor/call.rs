@@ -34,6 +34,8 @@ impl Executor {
         arguments: &Arguments,
         record: &mut Record,
     ) -> Result<Reply, Failure> {
+        // Again, since a run may have waited for the store since its tool was found.
+        self.restrictions.check(tool)?;
         let _place = self.limits.enter()?;
         if tool.risk.mutates() {
             record.may_take_effect();
@@ -51,6 +53,7 @@ impl Executor {
         location: &str,
         record: &mut Record,
     ) -> Result<Reply, Failure> {
+        self.restrictions.check(tool)?;
         let _place = self.limits.enter()?;
         let reply = self.backend(tool).follow(location, &self.terms(caller, tool, record)).await;
         settle(reply, tool, record)

@@ -20,13 +20,13 @@ mod trim;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 pub use call::Failure;
-use countersign_contract::config::{Restrictions, RuntimeConfig, SecretKeyRef};
+use countersign_contract::config::{RuntimeConfig, SecretKeyRef};
 use countersign_contract::{Digest, Pack, Schema, Skill, Snapshot};
 use countersign_upstream::{self as upstream, Backend, Secret};
 use http::HeaderMap;
 pub use limits::Limits;
+pub use restrictions::Enforcer;
 pub use schema::Checker;
 use serde_json::value::RawValue;
 pub use tool::{Arguments, Tool};
@@ -54,7 +54,7 @@ pub struct Executor {
     has_gateway_policies: bool,
     secrets: BTreeMap<String, Secret>,
     backends: BTreeMap<String, Backend>,
-    restrictions: Arc<ArcSwap<Restrictions>>,
+    restrictions: Arc<Enforcer>,
     limits: Limits,
     telemetry: Arc<Telemetry>,
 }
@@ -87,16 +87,11 @@ impl Executor {
         let mounted = config.secrets.iter();
         let secrets =
             mounted.map(|(name, path)| (name.clone(), Secret::at(path.clone()))).collect();
-        let current = Arc::<ArcSwap<Restrictions>>::default();
-        if let Some(file) = &config.restrictions_file {
-            current.store(Arc::new(restrictions::read(file)?));
-            tokio::spawn(restrictions::follow(file.clone(), Arc::clone(&current)));
-        }
         Ok(Self {
             has_gateway_policies: package.tools.iter().any(|tool| tool.needs_gateway()),
             backends: backends(&config, &secrets)?,
             limits: Limits::new(&config),
-            restrictions: current,
+            restrictions: Enforcer::start(config.restrictions_file.clone())?,
             config,
             package,
             secrets,
@@ -138,9 +133,8 @@ impl Executor {
         self.package.details(tool).output_schema()
     }
 
-    /// The same allocation for as long as they stay the same.
-    pub fn restrictions(&self) -> Arc<Restrictions> {
-        self.restrictions.load_full()
+    pub fn restrictions(&self) -> &Enforcer {
+        &self.restrictions
     }
 
     pub fn backend(&self, tool: &Tool) -> &Backend {
@@ -160,19 +154,11 @@ impl Executor {
         Record::start(&self.telemetry, caller, surface, headers, None)
     }
 
-    pub fn check_open(&self) -> Result<(), Refusal> {
-        if self.restrictions.load().suspended {
-            let message = "This installation is suspended. Ask its vendor to resume it.";
-            return Err(Refusal::new(Code::Suspended, message));
-        }
-        Ok(())
-    }
-
-    /// A tool that the restrictions deny looks like one that was never there.
     pub fn find(&self, name: &str) -> Result<&Arc<Tool>, Refusal> {
-        self.check_open()?;
-        let tool = self.package.tool(name).filter(|tool| self.restrictions.load().allows(tool));
-        tool.ok_or_else(|| Refusal::new(Code::NotFound, format!("Unknown tool: {name:.100}")))
+        self.restrictions.check_open()?;
+        let tool = self.package.tool(name).ok_or_else(|| Refusal::unknown_tool(name))?;
+        self.restrictions.check(tool)?;
+        Ok(tool)
     }
 
     /// A tool of an earlier package, good only for following a call that it began.

@@ -49,7 +49,7 @@ impl<'a> SkillEntry<'a> {
 impl Gateway {
     /// The tools that no Block, `deny` or `maxRisk` hides.
     pub(super) fn offered(&self) -> impl Iterator<Item = &Arc<Tool>> {
-        let restrictions = self.executor.restrictions();
+        let restrictions = self.executor.restrictions().current();
         self.executor.tools().iter().filter(move |tool| restrictions.allows(tool))
     }
 
@@ -124,7 +124,7 @@ impl Gateway {
         namesakes.take_while(|(other, _)| *other == name).any(|&(_, index)| {
             let tool = &tools[index];
             Contract::new(name, self.executor.fingerprint(tool)) == contract
-                && self.executor.restrictions().allows(tool)
+                && self.executor.restrictions().current().allows(tool)
         })
     }
 }

@@ -177,7 +177,7 @@ impl Gateway {
             _ => self.index().await.search(query),
         };
         let best = ranked.first().map_or(0.0, |(_, score)| *score);
-        let restrictions = self.executor.restrictions();
+        let restrictions = self.executor.restrictions().current();
         let named = self.executor.find(query).ok();
         let others = ranked.iter().filter_map(|(place, _)| tools.get(*place));
         let found = named.into_iter().chain(others.filter(|tool| tool.name != query));

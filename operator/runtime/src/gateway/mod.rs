@@ -119,7 +119,7 @@ impl Gateway {
             "tools_get" => Box::pin(self.get(caller, parse(name, arguments)?, record)).await,
             "runs_get" => Box::pin(self.read_run(caller, parse(name, arguments)?)).await,
             "runs_cancel" => Box::pin(self.cancel_run(caller, parse(name, arguments)?)).await,
-            _ => Err(Refusal::new(Code::NotFound, format!("Unknown tool: {name:.100}"))),
+            _ => Err(Refusal::unknown_tool(name)),
         }
     }
 

@@ -29,7 +29,11 @@ impl Gateway {
     ) -> Result<Outcome, Refusal> {
         let run = self.own_run(caller, &reference).await?;
         let id = run.id.clone();
-        let (_, mut answer) = self.look_after(run, Some(caller)).await?;
+        let (job, mut answer) = self.look_after(run, Some(caller)).await?;
+        // A tool is often blocked for what its results show.
+        if answer.result.is_some() {
+            self.executor.restrictions().check(job.tool())?;
+        }
         answer.events = Some(self.store.events(&id).await?);
         Ok(Outcome::Json(answer.to_json()))
     }

@@ -60,6 +60,10 @@ impl Job {
         }
     }
 
+    pub(super) fn tool(&self) -> &Snapshot {
+        &self.tool
+    }
+
     pub(super) fn is_overdue(&self) -> bool {
         self.deadline.is_some_and(|deadline| deadline <= store::now())
     }

@@ -32,7 +32,7 @@ struct Hints {
 impl ToolList {
     /// The JSON array.
     pub(super) fn json(&self, executor: &Executor) -> Bytes {
-        let restrictions = executor.restrictions();
+        let restrictions = executor.restrictions().current();
         let mut cached = lock(&self.0);
         cached.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, &restrictions));
         let (_, json) = cached.get_or_insert_with(|| {

@@ -152,7 +152,7 @@ impl Endpoint {
         id: &Bytes,
     ) -> Result<Handled, RpcError> {
         let revision = params.revision(method, post.headers)?;
-        self.executor.check_open()?;
+        self.executor.restrictions().check_open()?;
         if method != "tools/call" {
             let result = self.describe(method, params, revision);
             return Ok(Handled::Answered(Answer { id: id.clone(), result }));

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use bytes::Bytes;
 use countersign_contract::OPEN_METRICS;
+use countersign_contract::config::Enforcement;
 use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{Request, StatusCode};
@@ -84,6 +85,7 @@ impl Routes {
             "/metrics" => {
                 ([(CONTENT_TYPE, OPEN_METRICS)], self.telemetry.metrics_page()).into_response()
             }
+            Enforcement::PATH => Json(self.executor.restrictions().report()).into_response(),
             _ => StatusCode::NOT_FOUND.into_response(),
         }
     }
@@ -101,7 +103,7 @@ impl Routes {
             "/healthz" | "/readyz" => Ok("ok\n".into_response()),
             path if path.starts_with("/v1/") => {
                 let (caller, body) = self.admit(&head, body).await?;
-                self.executor.check_open()?;
+                self.executor.restrictions().check_open()?;
                 head.extensions.insert(caller);
                 Ok(self.hand_to(&self.api, head, body).await)
             }

@@ -125,7 +125,7 @@ impl Gateway {
     }
 
     async fn approval_named(&self, id: &str) -> Result<Approval, Problem> {
-        self.executor.check_open()?;
+        self.executor.restrictions().check_open()?;
         self.executor.limits().pace_page()?;
         let id = Id::parse(Id::APPROVAL, id).ok_or(Problem::Gone)?;
         self.store.approval(&id).await.map_err(Refusal::from)?.ok_or(Problem::Gone)
