@@ -2,6 +2,8 @@
 //!
 //! Everything here is hashed, so lists are sorted and nothing holds prose.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,9 @@ pub struct HttpBinding {
     /// The `Accept` header to send.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accept: Option<String>,
+    /// The headers that the description declares for a successful reply, in lower case.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub reply_headers: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,6 +99,19 @@ pub struct Body {
     /// Sorted by argument. Beside `argument`, they only say how its members are encoded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<BodyField>,
+    /// Present when an argument that the binding does not list is sent as one more field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open: Option<OpenBody>,
+}
+
+/// An extra field must not be a way round a pin or a bound. So it is refused when it is named like
+/// a parameter, a field or an argument of the binding, or like one of `withheld`, in any case.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OpenBody {
+    /// Names that are never sent, even where the binding lists them: hidden arguments, read-only
+    /// fields and credentials.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub withheld: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,13 +153,16 @@ pub struct McpBinding {
     /// The upstream's `x-mcp-header` marks, which the input schema no longer holds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<McpHeader>,
+    /// The upstream's own name for each argument that has another in the input schema.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub upstream_names: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct McpHeader {
     /// What follows `Mcp-Param-`.
     pub name: String,
-    /// The property names that lead from the arguments to the value.
+    /// The upstream's own property names that lead from the arguments to the value.
     pub path: Vec<String>,
 }
 

@@ -41,6 +41,10 @@ pub struct Snapshot {
     /// Dotted paths to keep of a reply, looking through lists. Empty keeps everything.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub response_fields: BTreeSet<String>,
+    /// Whether a long result is cut to the budget where the Installation sets none. A read is,
+    /// unless it was approved as 0.1.0 read it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub budgeted: bool,
     pub binding: Binding,
 }
 

@@ -82,7 +82,11 @@ fn call(name: &str, tool: &Node, meter: &Meter) -> Result<Call, Unsupported> {
         let root = shapes.edge(Some(&document.root));
         shapes.output(root.id)
     });
-    let binding = McpBinding { tool: name.to_owned(), headers: checked_headers(schema)? };
+    let binding = McpBinding {
+        tool: name.to_owned(),
+        headers: checked_headers(schema)?,
+        upstream_names: BTreeMap::new(),
+    };
     Ok(Call { input, output: output.transpose()?, binding: Binding::Mcp(binding) })
 }
 

@@ -153,6 +153,7 @@ impl Catalog {
             web_url: curation.web_url.clone(),
             pins,
             response_fields: BTreeSet::new(),
+            budgeted: false,
             binding,
         };
         if let Some(response) = curation.response.as_ref().filter(|rule| !rule.fields.is_empty()) {

@@ -36,6 +36,7 @@ impl<'d> Reader<'d> {
             required: offer.required,
             argument: None,
             fields: Vec::new(),
+            open: None,
         };
         let is_structured = !matches!(encoding, Encoding::Text | Encoding::Binary);
         if is_structured && self.flattens(&shape, arguments)? {

@@ -166,6 +166,7 @@ impl<'d> Reader<'d> {
             parameters: bound,
             body,
             accept: reply.accept,
+            reply_headers: Default::default(),
         };
         let input = self.requests.input(arguments.into_shape())?;
         Ok(Call { input, output: reply.schema, binding: Binding::Http(binding) })

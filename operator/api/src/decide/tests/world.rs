@@ -70,6 +70,7 @@ pub(super) fn shop(argument: &str, prose: &str) -> Vec<Operation> {
             parameters: Vec::new(),
             body: None,
             accept: None,
+            reply_headers: Default::default(),
         })),
     };
     vec![operation("list", "GET", Risk::Read), operation("create", "POST", Risk::Write)]
