@@ -1,8 +1,16 @@
 //! One customer's server: one frozen package, over MCP and REST.
 //!
+//! ```text
+//! server ──> mcp ──> gateway ──> store, search
+//!   │         │         │
+//!   │         └────> executor ──> a backend
+//!   └──> auth <── telemetry <──┘
+//! ```
+//!
 //! [`server`] authenticates and rate limits each request, then hands it to the MCP endpoint or the
-//! catalog [`gateway`]. Both run tools through the one [`executor`].
+//! catalog [`gateway`]. Both run tools through the one [`executor`]. No module uses one before it.
 
+mod address;
 pub mod auth;
 pub mod executor;
 #[cfg(any(fuzzing, test))]
@@ -12,6 +20,7 @@ mod mcp;
 pub mod outcome;
 pub mod refusal;
 pub mod search;
+mod secrets;
 pub mod server;
 pub mod store;
 pub mod telemetry;

@@ -79,13 +79,13 @@ impl Code {
 /// A caller reads all of it, so it never holds a backend's address or a credential.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
-pub struct Refusal {
+pub struct CallRefusal {
     pub code: Code,
     pub message: String,
     pub details: Value,
 }
 
-impl Refusal {
+impl CallRefusal {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), details: json!({}) }
     }
@@ -140,7 +140,7 @@ impl Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for CallRefusal {
     fn into_response(self) -> Response {
         self.respond_with(Json(self.to_json()))
     }

@@ -4,20 +4,20 @@ mod caller;
 mod issuer;
 mod oidc;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use caller::members;
 pub use caller::{Caller, Claims};
+use countersign_contract::config::Auth;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 pub use issuer::Metadata;
 pub use oidc::Oidc;
-use serde_json::{Value, json};
+use serde_json::json;
 use subtle::ConstantTimeEq;
 
-use crate::executor::{Executor, SecretKey};
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
+use crate::secrets::{SecretKey, Secrets};
 
 #[derive(Debug, thiserror::Error)]
 #[error("auth.oidc.ca is not usable: {0}")]
@@ -29,12 +29,12 @@ pub(crate) enum Authenticator {
 }
 
 impl Authenticator {
-    pub(crate) fn new(executor: &Executor) -> Result<Self, Error> {
-        let Some(auth) = &executor.config().auth else {
+    pub(crate) fn new(auth: Option<&Auth>, secrets: &Secrets) -> Result<Self, Error> {
+        let Some(auth) = auth else {
             return Ok(Self::Open(Caller::anonymous()));
         };
         let keys = auth.api_keys.iter().map(|key| {
-            let secret = executor.secret(&key.secret_ref, "token");
+            let secret = secrets.key(&key.secret_ref, "token");
             if secret.get().is_none() {
                 tracing::warn!(key = key.name, "this API key's Secret is missing or empty");
             }
@@ -53,13 +53,16 @@ impl Authenticator {
         }
     }
 
-    pub(crate) async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
+    pub(crate) async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, CallRefusal> {
         let (keys, oidc) = match self {
             Self::Open(anybody) => return Ok(anybody.clone()),
             Self::Guarded { keys, oidc } => (keys, oidc),
         };
         let token = bearer_token(headers).ok_or_else(|| {
-            Refusal::new(Code::Unauthenticated, "Send a token as `Authorization: Bearer TOKEN`.")
+            CallRefusal::new(
+                Code::Unauthenticated,
+                "Send a token as `Authorization: Bearer TOKEN`.",
+            )
         })?;
         // A header cannot carry the spaces that a key was pasted with.
         let is_token = |key: &SecretKey| {
@@ -73,21 +76,6 @@ impl Authenticator {
     }
 }
 
-/// RFC 9728: where a client that knows only the endpoint learns how to sign in.
-pub(crate) fn resource_metadata(executor: &Executor, oidc: &Oidc, base_url: &str) -> Value {
-    let mut metadata = json!({
-        "resource": format!("{base_url}/mcp"),
-        "resource_name": executor.config().product,
-        "authorization_servers": [oidc.config().issuer],
-        "bearer_methods_supported": ["header"],
-    });
-    let scopes: BTreeSet<_> = executor.tools().iter().flat_map(|tool| &tool.scopes).collect();
-    if !scopes.is_empty() {
-        metadata["scopes_supported"] = json!(scopes);
-    }
-    metadata
-}
-
 fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) =
         str::from_utf8(headers.get(AUTHORIZATION)?.as_bytes()).ok()?.split_once(' ')?;
@@ -95,7 +83,7 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
         .filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
 }
 
-fn invalid_token(reason: &str) -> Refusal {
-    Refusal::new(Code::Unauthenticated, format!("The token is refused: {reason}."))
+fn invalid_token(reason: &str) -> CallRefusal {
+    CallRefusal::new(Code::Unauthenticated, format!("The token is refused: {reason}."))
         .with(json!({"error": "invalid_token"}))
 }

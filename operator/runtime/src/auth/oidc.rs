@@ -16,7 +16,7 @@ use super::caller::{is_id_token, members};
 use super::issuer::{Metadata, Published};
 use super::{Caller, Claims, Error, invalid_token};
 use crate::lock;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 
 /// How long a key that the issuer has withdrawn can still be trusted.
 const REFRESH_EVERY: Duration = Duration::from_secs(300);
@@ -66,7 +66,7 @@ impl Oidc {
         &self.client
     }
 
-    pub async fn metadata(&self) -> Result<Arc<Metadata>, Refusal> {
+    pub async fn metadata(&self) -> Result<Arc<Metadata>, CallRefusal> {
         let trusted = match self.trusted.load_full() {
             Some(trusted) => trusted,
             None => self.refreshed().await?,
@@ -75,7 +75,7 @@ impl Oidc {
     }
 
     /// The claims of a token whose signature, issuer, audience and times are right.
-    pub async fn verify(&self, token: &str, audience: &str) -> Result<Claims, Refusal> {
+    pub async fn verify(&self, token: &str, audience: &str) -> Result<Claims, CallRefusal> {
         Ok(self.verify_under_current_keys(token, audience).await?.0)
     }
 
@@ -93,7 +93,7 @@ impl Oidc {
         })
     }
 
-    pub(super) async fn authenticate(&self, token: &str) -> Result<Caller, Refusal> {
+    pub(super) async fn authenticate(&self, token: &str) -> Result<Caller, CallRefusal> {
         match self.remembered(token) {
             Some(caller) => Ok(caller),
             // Boxed, so that every request does not carry a fetch's state around.
@@ -106,7 +106,7 @@ impl Oidc {
         (get_current_timestamp() < expiry).then_some(caller)
     }
 
-    async fn authenticate_anew(&self, token: &str) -> Result<Caller, Refusal> {
+    async fn authenticate_anew(&self, token: &str) -> Result<Caller, CallRefusal> {
         let (claims, trusted) =
             self.verify_under_current_keys(token, &self.config.audience).await?;
         if !self.admits(&claims) {
@@ -132,7 +132,7 @@ impl Oidc {
         &self,
         token: &str,
         audience: &str,
-    ) -> Result<(Claims, Arc<Trusted>), Refusal> {
+    ) -> Result<(Claims, Arc<Trusted>), CallRefusal> {
         let header = jsonwebtoken::decode_header(token).ok();
         let header = header
             .filter(|header| header.alg.family() != AlgorithmFamily::Hmac && header.crit.is_none())
@@ -169,10 +169,10 @@ impl Oidc {
         validation
     }
 
-    async fn refreshed(&self) -> Result<Arc<Trusted>, Refusal> {
+    async fn refreshed(&self) -> Result<Arc<Trusted>, CallRefusal> {
         self.refresh().await;
         self.trusted.load_full().ok_or_else(|| {
-            Refusal::new(
+            CallRefusal::new(
                 Code::ProviderNotReady,
                 "The issuer's keys cannot be fetched. Try again shortly.",
             )

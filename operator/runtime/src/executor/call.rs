@@ -6,7 +6,7 @@ use serde_json::json;
 use super::schema::{Problem, invalid};
 use super::{Arguments, Executor, Tool};
 use crate::auth::Caller;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 use crate::telemetry::Record;
 
 pub(super) const MAY_HAVE_RUN: &str = "It may have taken effect; check before repeating it.";
@@ -14,13 +14,13 @@ pub(super) const MAY_HAVE_RUN: &str = "It may have taken effect; check before re
 /// A call that gave no reply.
 #[derive(Debug)]
 pub struct Failure {
-    pub refusal: Refusal,
+    pub refusal: CallRefusal,
     /// False only when the operation surely did not reach the backend.
     pub sent: bool,
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
+impl From<CallRefusal> for Failure {
+    fn from(refusal: CallRefusal) -> Self {
         Self { refusal, sent: false }
     }
 }
@@ -36,7 +36,7 @@ impl Executor {
     ) -> Result<Reply, Failure> {
         // Again, since a run may have waited for the store since its tool was found.
         self.restrictions.check(tool)?;
-        let _place = self.limits.enter()?;
+        let _permit = self.limits.enter()?;
         if tool.risk.mutates() {
             record.may_take_effect();
         }
@@ -54,13 +54,13 @@ impl Executor {
         record: &mut Record,
     ) -> Result<Reply, Failure> {
         self.restrictions.check(tool)?;
-        let _place = self.limits.enter()?;
+        let _permit = self.limits.enter()?;
         let reply = self.backend(tool).follow(location, &self.terms(caller, tool, record)).await;
         settle(reply, tool, record)
     }
 
     /// Refuses arguments that pass the schema but cannot be sent, such as `..` in a path.
-    pub fn check_sendable(&self, tool: &Tool, arguments: &Arguments) -> Result<(), Refusal> {
+    pub fn check_sendable(&self, tool: &Tool, arguments: &Arguments) -> Result<(), CallRefusal> {
         let checked = self.backend(tool).check(&tool.binding, arguments.as_str());
         checked.map_err(|error| refusal(&error, tool))
     }
@@ -96,8 +96,8 @@ fn settle(
     Ok(reply)
 }
 
-fn refusal(error: &upstream::Error, tool: &Tool) -> Refusal {
-    let failed = |code| Refusal::new(code, format!("The call failed: {error}."));
+fn refusal(error: &upstream::Error, tool: &Tool) -> CallRefusal {
+    let failed = |code| CallRefusal::new(code, format!("The call failed: {error}."));
     match error.kind() {
         ErrorKind::Argument { name, problem } => invalid(&[Problem::new(name, *problem)]),
         ErrorKind::Identity(_) => failed(Code::IdentityRequired),
@@ -110,11 +110,12 @@ fn refusal(error: &upstream::Error, tool: &Tool) -> Refusal {
             failed(Code::BackendRefused).with(details)
         }
         _ if !error.was_sent() => {
-            Refusal::new(Code::ProviderNotReady, format!("The call was not made: {error}."))
+            CallRefusal::new(Code::ProviderNotReady, format!("The call was not made: {error}."))
         }
-        _ if tool.risk.mutates() => {
-            Refusal::new(Code::BackendFailed, format!("The call failed: {error}. {MAY_HAVE_RUN}"))
-        }
+        _ if tool.risk.mutates() => CallRefusal::new(
+            Code::BackendFailed,
+            format!("The call failed: {error}. {MAY_HAVE_RUN}"),
+        ),
         _ => failed(Code::BackendFailed),
     }
 }

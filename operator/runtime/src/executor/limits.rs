@@ -10,7 +10,7 @@ use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use crate::refusal::Refusal;
+use crate::refusal::CallRefusal;
 
 const DEFAULT_RATE: RateLimit = RateLimit { requests_per_second: 1000, burst: None };
 /// Anybody can ask for a page, and each costs a query of the store that calls depend on.
@@ -67,48 +67,48 @@ impl Limits {
     }
 
     /// Counts one request against the rate limit.
-    pub(crate) fn pace(&self) -> Result<(), Refusal> {
+    pub(crate) fn pace(&self) -> Result<(), CallRefusal> {
         self.rate.as_ref().map_or(Ok(()), count)
     }
 
     /// Pages have a rate of their own, so that strangers cannot use up the customer's.
-    pub(crate) fn pace_page(&self) -> Result<(), Refusal> {
+    pub(crate) fn pace_page(&self) -> Result<(), CallRefusal> {
         count(&self.page_rate)
     }
 
     /// An async run outlives its request, so nothing else bounds how many there are.
-    pub(crate) fn enter_async_run(&self) -> Result<OwnedSemaphorePermit, Refusal> {
-        let place = Arc::clone(&self.async_runs).try_acquire_owned();
-        place.map_err(|_| Refusal::rate_limited("Too many async runs are under way.", 1))
+    pub(crate) fn enter_async_run(&self) -> Result<OwnedSemaphorePermit, CallRefusal> {
+        let permit = Arc::clone(&self.async_runs).try_acquire_owned();
+        permit.map_err(|_| CallRefusal::rate_limited("Too many async runs are under way.", 1))
     }
 
     /// A run that the store remembers goes on when its request, and that request's share, is gone.
-    pub(crate) fn keep_arguments(&self, bytes: usize) -> Result<Reservation, Refusal> {
+    pub(crate) fn keep_arguments(&self, bytes: usize) -> Result<Reservation, CallRefusal> {
         let mut share = self.run_arguments.reservation();
-        let refusal = || Refusal::rate_limited("Too many large runs are under way.", 1);
+        let refusal = || CallRefusal::rate_limited("Too many large runs are under way.", 1);
         share.admit(bytes).then_some(share).ok_or_else(refusal)
     }
 
     /// Refuses before the work is done, since its answer has to be kept once it is.
-    pub(crate) fn check_room_to_answer(&self) -> Result<(), Refusal> {
+    pub(crate) fn check_room_to_answer(&self) -> Result<(), CallRefusal> {
         match self.replies.is_spent() {
-            true => Err(Refusal::rate_limited("Too many answers are waiting to be read.", 1)),
+            true => Err(CallRefusal::rate_limited("Too many answers are waiting to be read.", 1)),
             false => Ok(()),
         }
     }
 
-    pub(super) fn enter(&self) -> Result<SemaphorePermit<'_>, Refusal> {
+    pub(super) fn enter(&self) -> Result<SemaphorePermit<'_>, CallRefusal> {
         self.check_room_to_answer()?;
         self.calls
             .try_acquire()
-            .map_err(|_| Refusal::rate_limited("Too many calls are in flight.", 1))
+            .map_err(|_| CallRefusal::rate_limited("Too many calls are in flight.", 1))
     }
 }
 
-fn count(rate: &DefaultDirectRateLimiter) -> Result<(), Refusal> {
+fn count(rate: &DefaultDirectRateLimiter) -> Result<(), CallRefusal> {
     rate.check().map_err(|refused| {
         let wait = refused.wait_time_from(rate.clock().now());
-        Refusal::rate_limited("The rate limit is reached.", wait.as_secs() + 1)
+        CallRefusal::rate_limited("The rate limit is reached.", wait.as_secs() + 1)
     })
 }
 

@@ -21,9 +21,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use call::Failure;
-use countersign_contract::config::{RuntimeConfig, SecretKeyRef};
+use countersign_contract::config::RuntimeConfig;
 use countersign_contract::{Digest, Pack, Schema, Skill, Snapshot};
-use countersign_upstream::{self as upstream, Backend, Secret};
+use countersign_upstream::{self as upstream, Backend};
 use http::HeaderMap;
 pub use limits::Limits;
 pub use restrictions::Enforcer;
@@ -33,7 +33,8 @@ pub use tool::{Arguments, Tool};
 
 use self::package::Package;
 use crate::auth::Caller;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
+use crate::secrets::Secrets;
 use crate::telemetry::{Record, Telemetry};
 
 #[derive(Debug, thiserror::Error)]
@@ -52,30 +53,16 @@ pub struct Executor {
     config: Arc<RuntimeConfig>,
     package: Package,
     has_gateway_policies: bool,
-    secrets: BTreeMap<String, Secret>,
     backends: BTreeMap<String, Backend>,
     restrictions: Arc<Enforcer>,
     limits: Limits,
     telemetry: Arc<Telemetry>,
 }
 
-/// One key of a mounted Secret. It is re-read, so rotation needs no restart.
-#[derive(Clone, Debug)]
-pub struct SecretKey {
-    secret: Option<Secret>,
-    key: String,
-}
-
-impl SecretKey {
-    /// `None` when it is missing or empty.
-    pub fn get(&self) -> Option<bytes::Bytes> {
-        self.secret.as_ref()?.whole(&self.key)
-    }
-}
-
 impl Executor {
     pub(crate) fn new(
         config: Arc<RuntimeConfig>,
+        secrets: &Secrets,
         telemetry: Arc<Telemetry>,
     ) -> Result<Self, Error> {
         let package = Package::load(&config)?;
@@ -84,17 +71,13 @@ impl Executor {
         {
             return Err(Error::FindBackend(tool.source.clone()));
         }
-        let mounted = config.secrets.iter();
-        let secrets =
-            mounted.map(|(name, path)| (name.clone(), Secret::at(path.clone()))).collect();
         Ok(Self {
             has_gateway_policies: package.tools.iter().any(|tool| tool.needs_gateway()),
-            backends: backends(&config, &secrets)?,
+            backends: backends(&config, secrets)?,
             limits: Limits::new(&config),
             restrictions: Enforcer::start(config.restrictions_file.clone())?,
             config,
             package,
-            secrets,
             telemetry,
         })
     }
@@ -145,26 +128,21 @@ impl Executor {
         self.backends.iter().map(|(source, backend)| (source.as_str(), backend))
     }
 
-    pub fn secret(&self, reference: &SecretKeyRef, default_key: &str) -> SecretKey {
-        let key = reference.key.as_deref().unwrap_or(default_key).to_owned();
-        SecretKey { secret: self.secrets.get(&reference.name).cloned(), key }
-    }
-
     pub fn record(&self, caller: &Caller, surface: &'static str, headers: &HeaderMap) -> Record {
         Record::start(&self.telemetry, caller, surface, headers, None)
     }
 
-    pub fn find(&self, name: &str) -> Result<&Arc<Tool>, Refusal> {
+    pub fn find(&self, name: &str) -> Result<&Arc<Tool>, CallRefusal> {
         self.restrictions.check_open()?;
-        let tool = self.package.tool(name).ok_or_else(|| Refusal::unknown_tool(name))?;
+        let tool = self.package.tool(name).ok_or_else(|| CallRefusal::unknown_tool(name))?;
         self.restrictions.check(tool)?;
         Ok(tool)
     }
 
     /// A tool of an earlier package, good only for following a call that it began.
-    pub fn revive(&self, snapshot: Snapshot) -> Result<Tool, Refusal> {
+    pub fn revive(&self, snapshot: Snapshot) -> Result<Tool, CallRefusal> {
         if !self.backends.contains_key(&snapshot.source) {
-            return Err(Refusal::new(
+            return Err(CallRefusal::new(
                 Code::ProviderNotReady,
                 "The tool's backend has been removed.",
             ));
@@ -172,7 +150,7 @@ impl Executor {
         Ok(Tool::new(usize::MAX, snapshot, String::new()))
     }
 
-    pub fn check_identity(&self, caller: &Caller, tool: &Tool) -> Result<(), Refusal> {
+    pub fn check_identity(&self, caller: &Caller, tool: &Tool) -> Result<(), CallRefusal> {
         let obstacle = if !tool.requires_user_identity {
             return Ok(());
         } else if !caller.is_person() {
@@ -184,7 +162,7 @@ impl Executor {
             return Ok(());
         };
         let message = format!("{} acts as the signed-in user, and {obstacle}.", tool.name);
-        Err(Refusal::new(Code::IdentityRequired, message))
+        Err(CallRefusal::new(Code::IdentityRequired, message))
     }
 
     /// Every check that comes before a call.
@@ -193,20 +171,17 @@ impl Executor {
         caller: &Caller,
         tool: &Tool,
         arguments: &RawValue,
-    ) -> Result<Arguments, Refusal> {
+    ) -> Result<Arguments, CallRefusal> {
         tool.check_scopes(caller)?;
         self.check_identity(caller, tool)?;
         tool.validate(arguments)
     }
 }
 
-fn backends(
-    config: &RuntimeConfig,
-    secrets: &BTreeMap<String, Secret>,
-) -> Result<BTreeMap<String, Backend>, Error> {
+fn backends(config: &RuntimeConfig, secrets: &Secrets) -> Result<BTreeMap<String, Backend>, Error> {
     let backends = config.backends.iter().map(|(source, backend)| {
         let secret = backend.secret_ref.as_ref().and_then(|secret| secrets.get(&secret.name));
-        match Backend::new(&backend.spec, secret.cloned()) {
+        match Backend::new(&backend.spec, secret) {
             Ok(backend) => Ok((source.clone(), backend)),
             Err(error) => Err(Error::ConfigureBackend(source.clone(), error)),
         }

@@ -11,7 +11,7 @@ use super::call::MAY_HAVE_RUN;
 use super::tool::Tool;
 use super::trim::Fields;
 use crate::outcome::{JsonText, Outcome};
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 
 const MAX_REASON_BYTES: usize = 2048;
 /// What a trimmed tool may show of a JSON error, beside its own fields.
@@ -31,7 +31,7 @@ struct McpResult<'a> {
 
 impl Tool {
     /// Anything but success is a refusal. Only the approved `response.fields` get through.
-    pub fn outcome(&self, reply: Reply) -> Result<Outcome, Refusal> {
+    pub fn outcome(&self, reply: Reply) -> Result<Outcome, CallRefusal> {
         if !reply.status.is_success() {
             return Err(self.http_refusal(&reply));
         }
@@ -55,17 +55,20 @@ impl Tool {
         Fields::new(self.response_fields.iter().map(String::as_str).chain(more.iter().copied()))
     }
 
-    fn mcp_outcome(&self, body: &Bytes) -> Result<Outcome, Refusal> {
+    fn mcp_outcome(&self, body: &Bytes) -> Result<Outcome, CallRefusal> {
         let result = serde_json::from_slice(body).ok();
         let is_list = |content: &RawValue| content.get().starts_with('[');
-        let result: McpResult =
-            result.filter(|result: &McpResult| result.content.is_none_or(is_list)).ok_or_else(
-                || Refusal::new(Code::BackendFailed, "The backend's reply is not a tool's result."),
-            )?;
+        let result: McpResult = result
+            .filter(|result: &McpResult| result.content.is_none_or(is_list))
+            .ok_or_else(|| {
+                CallRefusal::new(Code::BackendFailed, "The backend's reply is not a tool's result.")
+            })?;
         if result.is_error == Some(true) {
             let reason =
                 self.reason(result.text().as_bytes(), "The tool failed and gave no reason.");
-            return Err(Refusal::new(Code::BackendRefused, &reason).with(json!({"reason": reason})));
+            return Err(
+                CallRefusal::new(Code::BackendRefused, &reason).with(json!({"reason": reason}))
+            );
         }
         if !self.response_fields.is_empty() {
             return Ok(match result.structured_content {
@@ -80,7 +83,7 @@ impl Tool {
         })
     }
 
-    fn http_refusal(&self, reply: &Reply) -> Refusal {
+    fn http_refusal(&self, reply: &Reply) -> CallRefusal {
         let reason = self.reason(&reply.body, "no reason given");
         let mut message = format!("The backend answered HTTP {}: {reason}", reply.status);
         let mut details = json!({"status": reply.status.as_u16(), "reason": reason});
@@ -94,7 +97,7 @@ impl Tool {
             message += &format!(" Try again in {seconds} s.");
             details["retry_after"] = seconds.into();
         }
-        Refusal::new(Code::BackendRefused, message).with(details)
+        CallRefusal::new(Code::BackendRefused, message).with(details)
     }
 
     /// An error can carry the whole record, as a conflict often does, so it is trimmed too.

@@ -11,7 +11,7 @@ use arc_swap::ArcSwap;
 use countersign_contract::Snapshot;
 use countersign_contract::config::{Enforcement, Restrictions};
 
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 
 const REREAD: Duration = Duration::from_secs(1);
 
@@ -50,7 +50,7 @@ impl Enforcer {
         Enforcement::of(Restrictions::clone(&self.current()))
     }
 
-    pub fn check_open(&self) -> Result<(), Refusal> {
+    pub fn check_open(&self) -> Result<(), CallRefusal> {
         let state = self.state.load();
         let message = match state.problem {
             _ if !state.restrictions.suspended => return Ok(()),
@@ -60,15 +60,15 @@ impl Enforcer {
                  it does not know. Ask its vendor to upgrade it."
             }
         };
-        Err(Refusal::new(Code::Suspended, message))
+        Err(CallRefusal::new(Code::Suspended, message))
     }
 
     /// A tool that is not allowed looks like one that was never there.
-    pub fn check(&self, tool: &Snapshot) -> Result<(), Refusal> {
+    pub fn check(&self, tool: &Snapshot) -> Result<(), CallRefusal> {
         self.check_open()?;
         match self.state.load().restrictions.allows(tool) {
             true => Ok(()),
-            false => Err(Refusal::unknown_tool(&tool.name)),
+            false => Err(CallRefusal::unknown_tool(&tool.name)),
         }
     }
 

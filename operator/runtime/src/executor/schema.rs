@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{pattern, strict};
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 
 const MAX_PROBLEMS: usize = 20;
 /// Past this size, only the first problem with the arguments is looked for.
@@ -59,7 +59,7 @@ impl Checker {
     }
 
     /// Refuses anything but an object that fits the schema, naming each field at fault.
-    pub fn check(&self, arguments: &RawValue) -> Result<(), Refusal> {
+    pub fn check(&self, arguments: &RawValue) -> Result<(), CallRefusal> {
         self.check_without(arguments, [])
     }
 
@@ -68,7 +68,7 @@ impl Checker {
         &self,
         arguments: &RawValue,
         names: impl IntoIterator<Item = &'a String>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CallRefusal> {
         let text = arguments.get();
         let value = match strict::parse(text) {
             Ok(value @ Value::Object(_)) => value,
@@ -135,14 +135,14 @@ fn with_opaque_unions(schema: &Schema) -> Value {
     schema
 }
 
-pub(super) fn invalid(problems: &[Problem]) -> Refusal {
+pub(super) fn invalid(problems: &[Problem]) -> CallRefusal {
     let line = |Problem { path, message }: &Problem| match path.as_str() {
         "" => format!("\n- arguments: {message}"),
         path => format!("\n- {path}: {message}"),
     };
     let lines: String = problems.iter().map(line).collect();
     let message = format!("Invalid arguments. Correct them and call again:{lines}");
-    Refusal::new(Code::InvalidRequest, message).with(json!({"fields": problems}))
+    CallRefusal::new(Code::InvalidRequest, message).with(json!({"fields": problems}))
 }
 
 /// Names the argument itself where the error is about its parent, and never repeats its value.

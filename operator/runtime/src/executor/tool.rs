@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::schema::Checker;
 use crate::auth::Caller;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 
 /// A snapshot without its output schema. The executor has that, and the true fingerprint.
 pub struct Tool {
@@ -49,16 +49,17 @@ impl Tool {
         Arc::clone(&self.label)
     }
 
-    pub fn check_scopes(&self, caller: &Caller) -> Result<(), Refusal> {
+    pub fn check_scopes(&self, caller: &Caller) -> Result<(), CallRefusal> {
         if self.scopes.iter().all(|scope| caller.holds(scope)) {
             return Ok(());
         }
         let scopes: Vec<_> = self.scopes.iter().map(String::as_str).collect();
         let message = format!("{} needs the scopes: {}.", self.name, scopes.join(", "));
-        Err(Refusal::new(Code::InsufficientScope, message).with(json!({"required_scopes": scopes})))
+        Err(CallRefusal::new(Code::InsufficientScope, message)
+            .with(json!({"required_scopes": scopes})))
     }
 
-    pub fn validate(&self, arguments: &RawValue) -> Result<Arguments, Refusal> {
+    pub fn validate(&self, arguments: &RawValue) -> Result<Arguments, CallRefusal> {
         self.checker()?.check_without(arguments, self.pins.keys())?;
         // Last, so that they also win at a backend that ignores the case of a key, as Go does.
         let text = arguments.get();
@@ -67,7 +68,7 @@ impl Tool {
         Ok(Arguments([unclosed, if both { "," } else { "" }, &self.pinned, "}"].concat()))
     }
 
-    fn checker(&self) -> Result<&Checker, Refusal> {
+    fn checker(&self) -> Result<&Checker, CallRefusal> {
         let compile = || {
             let report =
                 |error: &_| tracing::error!(tool = self.name, %error, "cannot compile a schema");
@@ -76,7 +77,7 @@ impl Tool {
         self.checker.get_or_init(compile).as_deref().ok_or_else(|| {
             let message =
                 "This tool's schema cannot be checked, so it was not called. Tell its vendor.";
-            Refusal::new(Code::Internal, message)
+            CallRefusal::new(Code::Internal, message)
         })
     }
 }

@@ -1,21 +1,21 @@
-//! What the catalog holds, and whether a turn token still speaks of it.
+//! What the catalog holds: tools, packs and skills, and which of them match a query.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use countersign_contract::Skill;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
-use super::Gateway;
-use super::turn::{Contract, Turn, name_hash};
-use crate::auth::Caller;
-use crate::executor::Tool;
-use crate::refusal::{Code, Refusal};
-use crate::store;
+use super::descriptor::Descriptor;
+use super::readiness::Readiness;
+use crate::executor::{Executor, Tool};
+use crate::refusal::{CallRefusal, Code};
+use crate::search::{Document, Index};
 
-const TURN_LIFETIME: Duration = Duration::from_mins(30);
+/// A skill is shown if it scores this share of the best match.
+const SKILL_SHARE: f32 = 0.4;
 /// No tool's name holds a colon.
 pub(super) const SKILL_PREFIX: &str = "skill:";
 
@@ -46,7 +46,22 @@ impl<'a> SkillEntry<'a> {
     }
 }
 
-impl Gateway {
+pub(super) struct Catalog {
+    executor: Arc<Executor>,
+    pub(super) readiness: Readiness,
+    /// The tools in the package's order, then the skills.
+    index: OnceCell<Index>,
+}
+
+impl Catalog {
+    pub(super) fn new(executor: Arc<Executor>) -> Self {
+        Self { readiness: Readiness::new(&executor), executor, index: OnceCell::new() }
+    }
+
+    pub(super) async fn describe<'a>(&'a self, tool: &'a Tool) -> Descriptor<'a> {
+        Descriptor::new(&self.executor, tool, self.readiness.of_source(&tool.source).await)
+    }
+
     /// The tools that no Block, `deny` or `maxRisk` hides.
     pub(super) fn offered(&self) -> impl Iterator<Item = &Arc<Tool>> {
         let restrictions = self.executor.restrictions().current();
@@ -73,63 +88,59 @@ impl Gateway {
         json!({"packs": self.packs(), "skills": self.skills(), "integrations": integrations})
     }
 
-    pub(super) fn contract(&self, tool: &Tool) -> Contract {
-        Contract::new(name_hash(&tool.name), self.executor.fingerprint(tool))
+    pub(super) fn check_pack(&self, pack: &str) -> Result<(), CallRefusal> {
+        if self.offered().any(|tool| tool.pack == pack) {
+            return Ok(());
+        }
+        let packs: Vec<_> = self.packs().into_iter().map(|pack| pack.id).collect();
+        let message =
+            format!("There is no pack {pack:.100}. Choose one of details.packs, or none.");
+        Err(CallRefusal::new(Code::NotFound, message).with(json!({"packs": packs})))
     }
 
-    /// The turn that a token proves, or a new one.
-    pub(super) fn turn(&self, caller: &Caller, token: Option<&str>) -> Result<Turn, Refusal> {
-        let Some(token) = token.filter(|token| !token.is_empty()) else { return Ok(Turn::begin()) };
-        let retired = |code, reason: &str| {
-            let remedy = "Call tools_search or tools_get without a token, and use the new one.";
-            Err(Refusal::new(code, format!("{reason} {remedy}")))
-        };
-        let Some(turn) = Turn::open(token, &self.signer, caller.id()) else {
-            let reason = "This tool_turn_token was not given to this caller here, or was altered.";
-            return retired(Code::CapabilityNotFetched, reason);
-        };
-        if turn.expires_at <= store::now() {
-            return retired(Code::ToolTurnExpired, "This turn has expired.");
-        }
-        if !turn.contracts().all(|contract| self.offers(contract)) {
-            let reason = "A contract of this turn has changed or has left the catalog.";
-            return retired(Code::CatalogChanged, reason);
-        }
-        Ok(turn)
-    }
-
-    /// The token of a turn that has just been given these tools' contracts.
-    pub(super) fn extend(
+    /// Best first. No query matches everything, in the package's order.
+    pub(super) async fn matches(
         &self,
-        caller: &Caller,
-        mut turn: Turn,
         query: &str,
-        tools: &[&Tool],
-    ) -> String {
-        turn.deliver(query, &tools.iter().map(|tool| self.contract(tool)).collect::<Vec<_>>());
-        turn.expires_at = store::after(self.lifetime(|set| set.turn, TURN_LIFETIME));
-        turn.seal(&self.signer, caller.id())
+        pack: Option<&str>,
+    ) -> (Vec<&Tool>, Vec<&Skill>) {
+        let (tools, skills) = (self.executor.tools(), self.executor.skills());
+        let ranked = match query {
+            "" => (0..tools.len() + skills.len()).map(|position| (position, 1.0)).collect(),
+            _ => self.index().await.search(query),
+        };
+        let best = ranked.first().map_or(0.0, |(_, score)| *score);
+        let restrictions = self.executor.restrictions().current();
+        let named = self.executor.find(query).ok();
+        let others = ranked.iter().filter_map(|(position, _)| tools.get(*position));
+        let found = named.into_iter().chain(others.filter(|tool| tool.name != query));
+        let found =
+            found.filter(|tool| restrictions.allows(tool) && pack.is_none_or(|it| it == tool.pack));
+        let helpful = ranked.iter().filter(|(_, score)| *score >= SKILL_SHARE * best);
+        let helpful =
+            helpful.filter_map(|(position, _)| skills.get(position.checked_sub(tools.len())?));
+        let helpful = helpful.filter(|skill| pack.is_none() || skill.pack.as_deref() == pack);
+        (found.map(Arc::as_ref).collect(), helpful.collect())
     }
 
-    fn offers(&self, contract: Contract) -> bool {
-        let tools = self.executor.tools();
-        let names = self.names.get_or_init(|| {
-            let mut names: Vec<_> =
-                tools.iter().map(|tool| (name_hash(&tool.name), tool.index)).collect();
-            names.sort_unstable();
-            names
-        });
-        let name = contract.name();
-        let namesakes = names[names.partition_point(|(other, _)| *other < name)..].iter();
-        namesakes.take_while(|(other, _)| *other == name).any(|&(_, index)| {
-            let tool = &tools[index];
-            Contract::new(name, self.executor.fingerprint(tool)) == contract
-                && self.executor.restrictions().current().allows(tool)
-        })
+    /// Built by the first search, off the thread that serves calls.
+    async fn index(&self) -> &Index {
+        let executor = Arc::clone(&self.executor);
+        let build = move || {
+            // The first fingerprint unpacks them all, which is as well done here.
+            executor.tools().first().map(|tool| executor.fingerprint(tool));
+            let tools = executor.tools().iter();
+            let tools =
+                tools.map(|tool| Document::of_tool(tool, pack_description(&executor, &tool.pack)));
+            Index::new(tools.chain(executor.skills().iter().map(Document::of_skill)))
+        };
+        let built =
+            || async { tokio::task::spawn_blocking(build).await.expect("indexing cannot fail") };
+        self.index.get_or_init(built).await
     }
 }
 
-pub(super) fn pack_description<'a>(executor: &'a crate::executor::Executor, pack: &str) -> &'a str {
+fn pack_description<'a>(executor: &'a Executor, pack: &str) -> &'a str {
     let packs = executor.packs();
     let found = packs.binary_search_by(|other| other.name.as_str().cmp(pack));
     found.map_or("", |at| &packs[at].description)

@@ -6,10 +6,9 @@ use countersign_contract::{Digest, Risk, Schema, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Gateway;
 use super::policy::{Mode, root_tier};
 use super::readiness::Integration;
-use crate::executor::Tool;
+use crate::executor::{Executor, Tool};
 use crate::search::words;
 
 /// What a write does, by the first of these words in its name.
@@ -49,18 +48,18 @@ struct ActionPolicy<'a> {
     root_tier: Option<&'a str>,
 }
 
-impl Gateway {
-    pub(super) async fn describe<'a>(&'a self, tool: &'a Tool) -> Descriptor<'a> {
+impl<'a> Descriptor<'a> {
+    pub(super) fn new(executor: &'a Executor, tool: &'a Tool, integration: Integration) -> Self {
         let credits = tool.cost.map_or(0, |cost| cost.credits);
-        Descriptor {
-            integration: self.readiness.of_source(&tool.source).await,
+        Self {
+            integration,
             id: &tool.name,
-            workspace: &self.executor.config().installation,
+            workspace: &executor.config().installation,
             pack: &tool.pack,
             description: &tool.description,
-            fingerprint: self.executor.fingerprint(tool),
+            fingerprint: executor.fingerprint(tool),
             input_schema: tool.input_schema.clone(),
-            output_schema: self.executor.output_schema(tool),
+            output_schema: executor.output_schema(tool),
             abridged: false,
             required_scopes: &tool.scopes,
             requires_user_identity: tool.requires_user_identity || tool.root,
@@ -76,9 +75,7 @@ impl Gateway {
             async_policy: json!({"async": tool.is_async}),
         }
     }
-}
 
-impl Descriptor<'_> {
     /// Keeps every rule of the input schema, and none of its prose.
     pub(super) fn abridge_input(&mut self) {
         self.input_schema = self.input_schema.without_prose();

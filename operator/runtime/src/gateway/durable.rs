@@ -6,34 +6,53 @@ use std::time::Duration;
 
 use countersign_contract::Digest;
 use tokio::sync::oneshot;
+use tokio_util::task::TaskTracker;
 
-use super::answer::Answer;
-use super::evidence::{Approved, to_json};
-use super::run::{Intent, RunRequest};
-use super::worker::{Job, Poll};
-use super::{Gateway, policy};
+use super::approval::Approvals;
+use super::billing::{Billing, too_few_credits};
+use super::evidence::evidence;
+use super::intent::Intent;
+use super::job::Job;
+use super::policy;
+use super::report::RunReport;
+use super::request::RunRequest;
+use super::runs::Runs;
+use super::stored::to_json;
+use super::trail::Approved;
+use super::worker::{Poll, Worker};
 use crate::auth::Caller;
+use crate::executor::Executor;
 use crate::outcome::Outcome;
-use crate::refusal::{Code, Refusal};
-use crate::store::{self, Admission, Id, NewRun, Run, RunState};
+use crate::refusal::{CallRefusal, Code};
+use crate::store::{self, Admission, Id, NewRun, Run, RunState, Store};
 use crate::telemetry::Record;
 
-const RUN_LIFETIME: Duration = Duration::from_hours(1);
+pub(super) struct DurableRuns {
+    pub(super) executor: Arc<Executor>,
+    pub(super) store: Arc<Store>,
+    pub(super) billing: Arc<Billing>,
+    pub(super) approvals: Arc<Approvals>,
+    pub(super) runs: Arc<Runs>,
+    pub(super) worker: Arc<Worker>,
+    pub(super) tasks: TaskTracker,
+    /// Of an async run.
+    pub(super) lifetime: Duration,
+}
 
-impl Gateway {
-    pub(super) async fn run_durable(
+impl DurableRuns {
+    pub(super) async fn run(
         self: &Arc<Self>,
         mut intent: Intent,
         request: &RunRequest<'_>,
         record: &mut Record,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, CallRefusal> {
         policy::check_person(&intent.caller, &intent.tool)?;
         policy::check_key(request.idempotency_key.as_deref(), &intent.tool)?;
         let key = request.idempotency_key.as_ref().map(Digest::of);
         let mut poll = Poll::new(Duration::from_millis(20), Duration::from_millis(250));
         loop {
             // Read before the key: a twin that uses the approval up has taken the key by then.
-            let approval = self.standing_approval(&intent).await?;
+            let approval = self.approvals.existing(&intent).await?;
             if let Some(earlier) = self.earlier_run(&intent, key.as_ref()).await? {
                 record.note("replays", earlier.id.as_str());
                 match self.replay(&intent.caller, earlier).await? {
@@ -42,9 +61,10 @@ impl Gateway {
                 }
                 continue;
             }
-            self.check_quote(&intent, request.quote.as_deref(), request.max_credits)?;
+            self.billing.check_quote(&intent, request.quote.as_deref(), request.max_credits)?;
             if intent.tool.root {
-                let approval = self.require_approval(&intent, approval, &record.base_url()).await?;
+                let approval =
+                    self.approvals.require(&intent, approval, &record.base_url()).await?;
                 let approved = Approved { id: approval.id, approved_by: approval.decided_by };
                 intent.trail.approval = Some(approved);
             }
@@ -59,10 +79,10 @@ impl Gateway {
         &self,
         intent: &Intent,
         key: Option<&Digest>,
-    ) -> Result<Option<Run>, Refusal> {
+    ) -> Result<Option<Run>, CallRefusal> {
         let Some(key) = key else { return Ok(None) };
         match self.store.run_by_key(intent.caller.id(), key.as_str()).await? {
-            Some(run) if run.request != request_hash(intent).as_str() => Err(Refusal::new(
+            Some(run) if run.request != request_hash(intent).as_str() => Err(CallRefusal::new(
                 Code::IdempotencyConflict,
                 "This idempotency_key was used with another id or other params. Use a new key.",
             )),
@@ -72,15 +92,15 @@ impl Gateway {
 
     /// Nothing while the first run's caller is still waiting too.
     async fn replay(
-        self: &Arc<Self>,
+        &self,
         caller: &Caller,
         run: Run,
-    ) -> Result<Option<Result<Outcome, Refusal>>, Refusal> {
-        let (job, answer) = self.look_after(run, Some(caller)).await?;
-        Ok(match answer.status {
-            _ if job.deadline.is_some() => Some(Ok(Outcome::Json(answer.to_json()))),
+    ) -> Result<Option<Result<Outcome, CallRefusal>>, CallRefusal> {
+        let (job, report) = self.runs.look_after(run, Some(caller)).await?;
+        Ok(match report.status {
+            _ if job.deadline.is_some() => Some(Ok(Outcome::Json(report.to_json()))),
             RunState::Running => None,
-            _ => Some(answer.into_outcome()),
+            _ => Some(report.into_outcome()),
         })
     }
 
@@ -91,20 +111,20 @@ impl Gateway {
         mut intent: Intent,
         key: Option<Digest>,
         record: &mut Record,
-    ) -> Result<Start, Refusal> {
+    ) -> Result<Start, CallRefusal> {
         let limits = self.executor.limits();
-        let place = intent.tool.is_async.then(|| limits.enter_async_run()).transpose()?;
+        let permit = intent.tool.is_async.then(|| limits.enter_async_run()).transpose()?;
         let share = limits.keep_arguments(intent.arguments.as_str().len())?;
         let id = intent.trail.run_id.insert(Id::new(Id::RUN)).clone();
-        let lifetime = intent.tool.is_async.then(|| self.lifetime(|set| set.run, RUN_LIFETIME));
+        let lifetime = intent.tool.is_async.then_some(self.lifetime);
         let passes_identity = self.executor.backend(&intent.tool).can_pass_identity();
         let job = Job::new(&intent, lifetime.map(store::after), passes_identity);
-        let (gateway, mut record) = (Arc::clone(self), record.take());
+        let (this, mut record) = (Arc::clone(self), record.take());
         let (sender, receiver) = oneshot::channel();
         self.tasks.spawn(async move {
-            let _held = (place, share);
+            let _held = (permit, share);
             let tell = |start| drop(sender.send(start));
-            match gateway.reserve(&id, &job, &intent, key.as_ref()).await {
+            match this.reserve(&id, &job, &intent, key.as_ref()).await {
                 Ok(true) => {}
                 Ok(false) => return tell(Ok(Start::Overtaken(Box::new((intent, record))))),
                 Err(refusal) => {
@@ -118,13 +138,14 @@ impl Gateway {
             let answer = |reply: Result<_, _>| tell(reply.map(Start::Answered));
             if lifetime.is_some() {
                 record.progress = None;
-                answer(Answer::of(&job.trail).into_outcome());
-                gateway.work(&id, job, &intent, record, drop).await;
+                answer(RunReport::of(&job.trail).into_outcome());
+                this.worker.work(&id, job, &intent, record, drop).await;
             } else {
-                gateway.work(&id, job, &intent, record, answer).await;
+                this.worker.work(&id, job, &intent, record, answer).await;
             }
         });
-        let lost = |_| Refusal::new(Code::Internal, "The run was lost. Resend it with its key.");
+        let lost =
+            |_| CallRefusal::new(Code::Internal, "The run was lost. Resend it with its key.");
         receiver.await.map_err(lost)?
     }
 
@@ -135,23 +156,23 @@ impl Gateway {
         job: &Job,
         intent: &Intent,
         key: Option<&Digest>,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<bool, CallRefusal> {
         let (request, context) = (request_hash(intent), to_json(job));
         let run = NewRun {
             id,
             idempotency_key: key.map(Digest::as_str),
             request: request.as_str(),
             credits: job.trail.credits,
-            granted_credits: self.granted_credits(),
+            granted_credits: self.billing.granted_credits,
             approval: job.trail.approval.as_ref().map(|approval| &approval.id),
             context: &context,
-            evidence: job.trail.evidence(None),
+            evidence: evidence(&job.trail, None),
         };
         match self.store.admit(&run).await? {
             Admission::Started => Ok(true),
             Admission::KeyTaken | Admission::NotApproved => Ok(false),
             Admission::TooFewCredits => {
-                Err(policy::too_few_credits(run.credits, self.available_credits().await?))
+                Err(too_few_credits(run.credits, self.billing.available_credits().await?))
             }
         }
     }

@@ -6,22 +6,21 @@ use countersign_contract::{Risk, Skill};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::catalog::{SKILL_PREFIX, SkillEntry, pack_description};
+use super::catalog::{Catalog, SKILL_PREFIX, SkillEntry};
 use super::descriptor::Descriptor;
-use super::evidence::Search;
-use super::{Gateway, Request};
+use super::request::Request;
+use super::trail::Search;
+use super::turns::Turns;
 use crate::auth::Caller;
-use crate::executor::Tool;
+use crate::executor::{Executor, Tool};
 use crate::outcome::Outcome;
-use crate::refusal::{Code, Refusal};
-use crate::search::{Document, Index, prose, split_summary};
+use crate::refusal::CallRefusal;
+use crate::search::{prose, split_summary};
 use crate::telemetry::Record;
 
 const DEFAULT_LIMIT: usize = 10;
 const CONTRACTS: usize = 3;
 const SKILLS: usize = 2;
-/// A skill is shown if it scores this share of the best match.
-const SKILL_SHARE: f32 = 0.4;
 const SUMMARY_BYTES: usize = 160;
 const OUTPUT_SCHEMA_BYTES: usize = 1200;
 /// What a reply may take on the wire, less its token and its envelope. Contracts that do not fit
@@ -100,19 +99,25 @@ impl Room {
     }
 }
 
-impl Gateway {
+pub(super) struct Finder {
+    pub(super) executor: Arc<Executor>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) turns: Arc<Turns>,
+}
+
+impl Finder {
     pub(super) async fn search(
         &self,
         caller: &Caller,
         request: SearchRequest,
         record: &mut Record,
-    ) -> Result<Outcome, Refusal> {
-        let turn = self.turn(caller, request.tool_turn_token.as_deref())?;
+    ) -> Result<Outcome, CallRefusal> {
+        let turn = self.turns.open(caller, request.tool_turn_token.as_deref())?;
         record.note("turn", &turn.id());
         let pack = request.pack_id.as_deref().filter(|pack| !pack.is_empty());
-        pack.map(|pack| self.check_pack(pack)).transpose()?;
+        pack.map(|pack| self.catalog.check_pack(pack)).transpose()?;
         let query = request.query.as_deref().unwrap_or_default().trim();
-        let (found, skills) = self.matches(query, pack).await;
+        let (found, skills) = self.catalog.matches(query, pack).await;
         let shown = found.iter().skip(request.offset.unwrap_or(0));
         let shown: Vec<_> = shown.take(request.limit.unwrap_or(DEFAULT_LIMIT)).copied().collect();
         let mut reply = SearchReply {
@@ -127,9 +132,9 @@ impl Gateway {
         } else if pack.is_some() {
             reply.skills = skills.into_iter().map(SkillEntry::brief).collect();
         } else {
-            reply.overview = Some(self.overview().await);
+            reply.overview = Some(self.catalog.overview().await);
         }
-        reply.tool_turn_token = self.extend(caller, turn, query, &fetched);
+        reply.tool_turn_token = self.turns.extend(caller, turn, query, &fetched);
         Ok(Outcome::json(&reply))
     }
 
@@ -138,55 +143,27 @@ impl Gateway {
         caller: &Caller,
         request: GetRequest,
         record: &mut Record,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, CallRefusal> {
         #[derive(Serialize)]
         struct Reply<'a> {
             tool_turn_token: String,
             contract: Descriptor<'a>,
         }
-        let turn = self.turn(caller, request.tool_turn_token.as_deref())?;
+        let turn = self.turns.open(caller, request.tool_turn_token.as_deref())?;
         record.note("turn", &turn.id());
         let query = turn.last_query().to_owned();
         let named = |name| self.executor.skills().iter().find(|skill| skill.name == name);
         if let Some(skill) = request.id.strip_prefix(SKILL_PREFIX).and_then(named) {
-            let (token, skill) = (self.extend(caller, turn, &query, &[]), SkillEntry::whole(skill));
+            let (token, skill) =
+                (self.turns.extend(caller, turn, &query, &[]), SkillEntry::whole(skill));
             return Ok(Outcome::json(&json!({"tool_turn_token": token, "skill": skill})));
         }
         let tool = self.executor.find(&request.id)?;
         record.note("contract", &tool.name);
-        let query = turn.delivery_of(self.contract(tool)).map_or(query, |it| it.query.clone());
-        let tool_turn_token = self.extend(caller, turn, &query, &[tool]);
-        Ok(Outcome::json(&Reply { tool_turn_token, contract: self.describe(tool).await }))
-    }
-
-    fn check_pack(&self, pack: &str) -> Result<(), Refusal> {
-        if self.offered().any(|tool| tool.pack == pack) {
-            return Ok(());
-        }
-        let packs: Vec<_> = self.packs().into_iter().map(|pack| pack.id).collect();
-        let message =
-            format!("There is no pack {pack:.100}. Choose one of details.packs, or none.");
-        Err(Refusal::new(Code::NotFound, message).with(json!({"packs": packs})))
-    }
-
-    /// Best first. No query matches everything, in the package's order.
-    async fn matches(&self, query: &str, pack: Option<&str>) -> (Vec<&Tool>, Vec<&Skill>) {
-        let (tools, skills) = (self.executor.tools(), self.executor.skills());
-        let ranked = match query {
-            "" => (0..tools.len() + skills.len()).map(|place| (place, 1.0)).collect(),
-            _ => self.index().await.search(query),
-        };
-        let best = ranked.first().map_or(0.0, |(_, score)| *score);
-        let restrictions = self.executor.restrictions().current();
-        let named = self.executor.find(query).ok();
-        let others = ranked.iter().filter_map(|(place, _)| tools.get(*place));
-        let found = named.into_iter().chain(others.filter(|tool| tool.name != query));
-        let found =
-            found.filter(|tool| restrictions.allows(tool) && pack.is_none_or(|it| it == tool.pack));
-        let helpful = ranked.iter().filter(|(_, score)| *score >= SKILL_SHARE * best);
-        let helpful = helpful.filter_map(|(place, _)| skills.get(place.checked_sub(tools.len())?));
-        let helpful = helpful.filter(|skill| pack.is_none() || skill.pack.as_deref() == pack);
-        (found.map(Arc::as_ref).collect(), helpful.collect())
+        let query =
+            turn.delivery_of(self.turns.contract(tool)).map_or(query, |it| it.query.clone());
+        let tool_turn_token = self.turns.extend(caller, turn, &query, &[tool]);
+        Ok(Outcome::json(&Reply { tool_turn_token, contract: self.catalog.describe(tool).await }))
     }
 
     /// Adds the best contracts and skills, as far as they fit. Returns the tools that it fetched.
@@ -201,7 +178,7 @@ impl Gateway {
         let mut room = Room(REPLY_BYTES.saturating_sub(Room::size(&(usual, &reply.skills))));
         let mut fetched = Vec::new();
         for (candidate, &tool) in reply.candidates.iter_mut().zip(shown).take(CONTRACTS) {
-            let mut contract = self.describe(tool).await;
+            let mut contract = self.catalog.describe(tool).await;
             contract.abridge_output(OUTPUT_SCHEMA_BYTES);
             candidate.fetched = room.takes(&contract);
             if !candidate.fetched && std::ptr::eq(tool, shown[0]) {
@@ -217,21 +194,5 @@ impl Gateway {
             entry.text = room.takes(&skill.text).then_some(&skill.text);
         }
         fetched
-    }
-
-    /// Built by the first search, off the thread that serves calls.
-    async fn index(&self) -> &Index {
-        let executor = Arc::clone(&self.executor);
-        let build = move || {
-            // The first fingerprint unpacks them all, which is as well done here.
-            executor.tools().first().map(|tool| executor.fingerprint(tool));
-            let tools = executor.tools().iter();
-            let tools =
-                tools.map(|tool| Document::of_tool(tool, pack_description(&executor, &tool.pack)));
-            Index::new(tools.chain(executor.skills().iter().map(Document::of_skill)))
-        };
-        let built =
-            || async { tokio::task::spawn_blocking(build).await.expect("indexing cannot fail") };
-        self.index.get_or_init(built).await
     }
 }

@@ -12,7 +12,7 @@ use crate::executor::Executor;
 use crate::store::{self, Store};
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One Source's backend, as a customer may see it.
 #[derive(Clone, Debug, Serialize)]
@@ -74,7 +74,7 @@ impl Readiness {
     /// A store that was never configured is not down.
     pub(super) async fn of_store(&self, store: &Store) -> bool {
         let check = async {
-            let checked = tokio::time::timeout(STORE_PATIENCE, store.check()).await;
+            let checked = tokio::time::timeout(STORE_TIMEOUT, store.check()).await;
             let checked = checked.unwrap_or_else(|late| Err(store::Error::Wait(late)));
             checked.inspect_err(|error| tracing::warn!(%error, "the store is down")).is_ok()
         };

@@ -14,45 +14,44 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Gateway, approval};
+use crate::address::BaseUrl;
 use crate::auth::Caller;
-use crate::refusal::{Code, Refusal};
-use crate::server::BaseUrl;
+use crate::refusal::{CallRefusal, Code};
 use crate::store::Id;
 use crate::telemetry::Record;
 
 type Shared = Arc<Gateway>;
-type Answer = Result<Response, Refusal>;
+type RestResult = Result<Response, CallRefusal>;
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
-impl Gateway {
-    /// The routes behind authentication. The server has bounded the body and added the [`Caller`].
-    pub fn api(self: &Arc<Self>) -> Router {
-        Router::new()
-            .route("/v1/tools", get(overview))
-            .route("/v1/tools/search", from_body("tools_search"))
-            .route("/v1/tools/get", from_body("tools_get"))
-            .route("/v1/tools/run", from_body("tools_run"))
-            .route("/v1/tools/runs/{run_id}", get(|call, id| about_run(call, "runs_get", id)))
-            .route(
-                "/v1/tools/runs/{run_id}/cancel",
-                post(|call, id| about_run(call, "runs_cancel", id)),
-            )
-            .route("/v1/tools/packs", get(packs))
-            .route("/v1/tools/skills", get(skills))
-            .route("/v1/tools/integrations", get(integrations))
-            .route("/v1/tools/credits", get(credits))
-            .route("/v1/tools/receipts/{receipt_id}", get(receipt))
-            .route("/v1/tools/evidence", get(evidence))
-            .route("/v1/tools/openapi.json", get(description))
-            .with_state(Arc::clone(self))
-    }
+/// The routes behind authentication. The server has bounded the body and added the [`Caller`].
+pub(crate) fn api(gateway: &Shared) -> Router {
+    Router::new()
+        .route("/v1/tools", get(overview))
+        .route("/v1/tools/search", from_body("tools_search"))
+        .route("/v1/tools/get", from_body("tools_get"))
+        .route("/v1/tools/run", from_body("tools_run"))
+        .route("/v1/tools/runs/{run_id}", get(|call, id| about_run(call, "runs_get", id)))
+        .route(
+            "/v1/tools/runs/{run_id}/cancel",
+            post(|call, id| about_run(call, "runs_cancel", id)),
+        )
+        .route("/v1/tools/packs", get(packs))
+        .route("/v1/tools/skills", get(skills))
+        .route("/v1/tools/integrations", get(integrations))
+        .route("/v1/tools/credits", get(credits))
+        .route("/v1/tools/receipts/{receipt_id}", get(receipt))
+        .route("/v1/tools/evidence", get(evidence))
+        .route("/v1/tools/openapi.json", get(description))
+        .with_state(Arc::clone(gateway))
+}
 
-    /// The routes that take no bearer token.
-    pub fn pages(self: &Arc<Self>) -> Router {
-        approval::routes().route("/storez", get(store_health)).with_state(Arc::clone(self))
-    }
+/// The routes that take no bearer token.
+pub(crate) fn pages(gateway: &Shared) -> Router {
+    let health = get(store_health).with_state(Arc::clone(gateway));
+    approval::routes().with_state(Arc::clone(&gateway.approvals)).route("/storez", health)
 }
 
 /// A call of one of the five tools.
@@ -63,10 +62,11 @@ struct ToolCall {
 }
 
 impl FromRequestParts<Shared> for ToolCall {
-    type Rejection = Refusal;
+    type Rejection = CallRefusal;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, Refusal> {
-        let Catalog(gateway, caller) = Catalog::from_request_parts(parts, gateway).await?;
+    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, CallRefusal> {
+        let Authenticated(gateway, caller) =
+            Authenticated::from_request_parts(parts, gateway).await?;
         Ok(Self {
             record: gateway.executor.record(&caller, "rest", &parts.headers),
             gateway,
@@ -76,14 +76,15 @@ impl FromRequestParts<Shared> for ToolCall {
 }
 
 impl ToolCall {
-    async fn answer(mut self, tool: &str, arguments: &[u8]) -> Answer {
+    async fn answer(mut self, tool: &str, arguments: &[u8]) -> RestResult {
         let outcome = match serde_json::from_slice::<&RawValue>(arguments) {
             Ok(arguments) => {
                 self.gateway.call_tool(&self.caller, tool, arguments, &mut self.record).await
             }
-            Err(error) => {
-                Err(Refusal::new(Code::InvalidRequest, format!("The body is not JSON: {error}.")))
-            }
+            Err(error) => Err(CallRefusal::new(
+                Code::InvalidRequest,
+                format!("The body is not JSON: {error}."),
+            )),
         };
         let outcome = outcome.inspect_err(|refusal| self.record.refused(refusal))?;
         self.record.succeeded();
@@ -92,13 +93,13 @@ impl ToolCall {
 }
 
 /// A request for what the gateway holds.
-struct Catalog(Shared, Caller);
+struct Authenticated(Shared, Caller);
 
-impl FromRequestParts<Shared> for Catalog {
-    type Rejection = Refusal;
+impl FromRequestParts<Shared> for Authenticated {
+    type Rejection = CallRefusal;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, Refusal> {
-        let unknown = || Refusal::new(Code::Unauthenticated, "Send a bearer token.");
+    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, CallRefusal> {
+        let unknown = || CallRefusal::new(Code::Unauthenticated, "Send a bearer token.");
         Ok(Self(Arc::clone(gateway), parts.extensions.remove().ok_or_else(unknown)?))
     }
 }
@@ -113,44 +114,53 @@ fn from_body(tool: &'static str) -> MethodRouter<Shared> {
     })
 }
 
-async fn about_run(call: ToolCall, tool: &str, Path(run_id): Path<String>) -> Answer {
+async fn about_run(call: ToolCall, tool: &str, Path(run_id): Path<String>) -> RestResult {
     call.answer(tool, json!({"run_id": run_id}).to_string().as_bytes()).await
 }
 
-async fn overview(Catalog(gateway, _): Catalog) -> Json<Value> {
-    Json(gateway.overview().await)
+async fn overview(Authenticated(gateway, _): Authenticated) -> Json<Value> {
+    Json(gateway.catalog.overview().await)
 }
 
-async fn packs(Catalog(gateway, _): Catalog) -> Json<Value> {
-    Json(json!({"packs": gateway.packs()}))
+async fn packs(Authenticated(gateway, _): Authenticated) -> Json<Value> {
+    Json(json!({"packs": gateway.catalog.packs()}))
 }
 
-async fn skills(Catalog(gateway, _): Catalog) -> Json<Value> {
-    Json(json!({"skills": gateway.skills()}))
+async fn skills(Authenticated(gateway, _): Authenticated) -> Json<Value> {
+    Json(json!({"skills": gateway.catalog.skills()}))
 }
 
-async fn integrations(Catalog(gateway, _): Catalog) -> Json<Value> {
-    Json(json!({"integrations": gateway.readiness.of_all().await}))
+async fn integrations(Authenticated(gateway, _): Authenticated) -> Json<Value> {
+    Json(json!({"integrations": gateway.catalog.readiness.of_all().await}))
 }
 
-async fn credits(Catalog(gateway, _): Catalog) -> Result<Json<Value>, Refusal> {
-    let available = gateway.available_credits().await?;
-    Ok(Json(json!({"granted": gateway.granted_credits(), "available": available})))
+async fn credits(Authenticated(gateway, _): Authenticated) -> Result<Json<Value>, CallRefusal> {
+    let available = gateway.billing.available_credits().await?;
+    Ok(Json(json!({"granted": gateway.billing.granted_credits, "available": available})))
 }
 
-async fn receipt(Catalog(gateway, caller): Catalog, Path(id): Path<String>) -> Answer {
-    Ok(private(JSON, gateway.read_receipt(&caller, &id).await?))
+async fn receipt(
+    Authenticated(gateway, caller): Authenticated,
+    Path(id): Path<String>,
+) -> RestResult {
+    Ok(private(JSON, gateway.evidence.read_receipt(&caller, &id).await?))
 }
 
-async fn evidence(Catalog(gateway, caller): Catalog, RawQuery(query): RawQuery) -> Answer {
+async fn evidence(
+    Authenticated(gateway, caller): Authenticated,
+    RawQuery(query): RawQuery,
+) -> RestResult {
     let query = query.unwrap_or_default();
     let since = url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "since");
     let since =
         since.map(|(_, time)| time.parse::<jiff::Timestamp>()).transpose().map_err(|_| {
-            Refusal::new(Code::InvalidRequest, "since must be a time such as 2030-01-31T09:00:00Z.")
+            CallRefusal::new(
+                Code::InvalidRequest,
+                "since must be a time such as 2030-01-31T09:00:00Z.",
+            )
         })?;
     let after = Id::first_at(Id::RECEIPT, since.map_or(0, |time| time.as_millisecond()));
-    let lines = gateway.export(&caller, after).await?;
+    let lines = gateway.evidence.export(&caller, after).await?;
     Ok(private(HeaderValue::from_static("application/jsonl"), Body::from_stream(lines)))
 }
 
@@ -172,7 +182,7 @@ async fn description(Extension(base): Extension<BaseUrl>) -> Json<Value> {
 }
 
 async fn store_health(State(gateway): State<Shared>) -> (StatusCode, &'static str) {
-    if gateway.readiness.of_store(&gateway.store).await {
+    if gateway.catalog.readiness.of_store(&gateway.store).await {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "down\n")

@@ -1,72 +1,44 @@
 //! `tools_run`: the checks that every mode shares, the two rehearsals, and the run that needs no
 //! store.
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use countersign_upstream::ErrorKind;
-use serde::Deserialize;
 use serde_json::json;
-use serde_json::value::RawValue;
 
-use super::answer::Conclusion;
-use super::evidence::Trail;
+use super::billing::{Billing, too_few_credits};
+use super::durable::DurableRuns;
+use super::evidence::EvidenceLog;
+use super::intent::Intent;
+use super::params;
 use super::policy::{self, Mode};
 use super::readiness::Integration;
-use super::{Gateway, Request, params, web_url};
+use super::report::Conclusion;
+use super::request::RunRequest;
+use super::trail::Trail;
+use super::turns::Turns;
 use crate::auth::Caller;
-use crate::executor::{Arguments, Tool};
+use crate::executor::{Executor, Tool};
 use crate::outcome::Outcome;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 use crate::store::RunState;
 use crate::telemetry::Record;
 
-/// A store that hangs holds a plain run up no longer than this.
-const EVIDENCE_PATIENCE: Duration = Duration::from_secs(2);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct RunRequest<'a> {
-    #[serde(borrow)]
-    id: Cow<'a, str>,
-    params: Option<&'a RawValue>,
-    tool_turn_token: Option<String>,
-    mode: Option<Mode>,
-    pub(super) max_credits: Option<u64>,
-    pub(super) quote: Option<String>,
-    pub(super) idempotency_key: Option<String>,
+pub(super) struct Runner {
+    pub(super) executor: Arc<Executor>,
+    pub(super) turns: Arc<Turns>,
+    pub(super) billing: Arc<Billing>,
+    pub(super) evidence: Arc<EvidenceLog>,
+    pub(super) durable: Arc<DurableRuns>,
 }
 
-impl<'a> Request<'a> for RunRequest<'a> {
-    fn is_within_bounds(&self) -> bool {
-        self.idempotency_key.as_ref().is_none_or(|key| (1..=255).contains(&key.chars().count()))
-    }
-}
-
-/// A run that has passed the checks of its contract.
-pub(super) struct Intent {
-    pub(super) caller: Caller,
-    pub(super) tool: Arc<Tool>,
-    pub(super) arguments: Arguments,
-    /// The caller's own, in their canonical spelling.
-    pub(super) params: String,
-    pub(super) trail: Trail,
-}
-
-impl Intent {
-    pub(super) fn web_url_template(&self) -> Option<String> {
-        Some(web_url::with_params(self.tool.web_url.as_ref()?, self.arguments.as_str()))
-    }
-}
-
-impl Gateway {
+impl Runner {
     pub(super) async fn run(
-        self: &Arc<Self>,
+        &self,
         caller: &Caller,
         request: RunRequest<'_>,
         record: &mut Record,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, CallRefusal> {
         if request.mode == Some(Mode::SmokeTest) {
             record.discard();
         }
@@ -79,7 +51,7 @@ impl Gateway {
         match mode {
             Mode::SmokeTest => Ok(Outcome::json(&rehearsal(&intent.tool, mode, &[]))),
             Mode::DryRun => Box::pin(self.dry_run(&intent, &request, record)).await,
-            Mode::Live => Box::pin(self.run_durable(intent, &request, record)).await,
+            Mode::Live => Box::pin(self.durable.run(intent, &request, record)).await,
         }
     }
 
@@ -88,29 +60,29 @@ impl Gateway {
         caller: &Caller,
         request: &RunRequest,
         record: &mut Record,
-    ) -> Result<Intent, Refusal> {
-        let turn = self.turn(caller, request.tool_turn_token.as_deref())?;
+    ) -> Result<Intent, CallRefusal> {
+        let turn = self.turns.open(caller, request.tool_turn_token.as_deref())?;
         let tool = self.executor.find(&request.id)?;
-        record.tool(tool);
-        let delivery = turn.delivery_of(self.contract(tool)).ok_or_else(|| {
+        record.tool(tool.label(), tool.risk);
+        let delivery = turn.delivery_of(self.turns.contract(tool)).ok_or_else(|| {
             let message = format!(
                 "The contract of {} was not delivered in this turn. Call tools_get with that id, \
                  and send the tool_turn_token that it returns.",
                 tool.name
             );
-            Refusal::new(Code::CapabilityNotFetched, message)
+            CallRefusal::new(Code::CapabilityNotFetched, message)
         })?;
         tool.check_scopes(caller)?;
         if request.mode != Some(Mode::SmokeTest) {
             self.executor.check_identity(caller, tool)?;
         }
         let unreadable =
-            |error: serde_json::Error| Refusal::new(Code::InvalidRequest, error.to_string());
+            |error: serde_json::Error| CallRefusal::new(Code::InvalidRequest, error.to_string());
         let given =
             request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(unreadable)?;
         let arguments = tool.validate(given)?;
         let params = params::canonical(given).map_err(unreadable)?;
-        let trail = self.trail(caller, tool, &turn, &delivery.query, &params);
+        let trail = Trail::new(&self.executor, caller, tool, &turn, &delivery.query, &params);
         record.note("turn", &trail.turn_id);
         Ok(Intent { caller: caller.clone(), tool: Arc::clone(tool), arguments, params, trail })
     }
@@ -120,7 +92,7 @@ impl Gateway {
         intent: &Intent,
         request: &RunRequest<'_>,
         record: &mut Record,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, CallRefusal> {
         record.note("mode", "dry_run");
         let tool = &intent.tool;
         policy::check_person(&intent.caller, tool)?;
@@ -128,15 +100,15 @@ impl Gateway {
         let mut checked = vec!["identity", "credential", "backend"];
         let mut cost = None;
         if tool.needs_gateway() || request.idempotency_key.is_some() {
-            let available = self.available_credits().await?;
+            let available = self.billing.available_credits().await?;
             checked.push("store");
             if let Some(credits) = tool.cost.map(|cost| cost.credits) {
                 if available < credits.into() {
-                    return Err(policy::too_few_credits(credits, available));
+                    return Err(too_few_credits(credits, available));
                 }
                 checked.push("credits");
                 cost = Some(
-                    json!({"credits": credits, "available": available, "quote": self.quote(intent)}),
+                    json!({"credits": credits, "available": available, "quote": self.billing.quote(intent)}),
                 );
             }
         }
@@ -148,56 +120,52 @@ impl Gateway {
     }
 
     /// As the caller: their token may lack what the backend knows people by.
-    async fn check_backend(&self, Intent { caller, tool, .. }: &Intent) -> Result<(), Refusal> {
+    async fn check_backend(&self, Intent { caller, tool, .. }: &Intent) -> Result<(), CallRefusal> {
         let Err(error) = self.executor.backend(tool).probe_as(caller.subject()).await else {
             return Ok(());
         };
         let message = format!("A live run would not be made: {error}.");
         if matches!(error.kind(), ErrorKind::Identity(_)) {
-            return Err(Refusal::new(Code::IdentityRequired, message));
+            return Err(CallRefusal::new(Code::IdentityRequired, message));
         }
         let integration = Integration::new(&tool.source, Err(error));
         let details = json!({"dependency": "backend", "integration": integration});
-        Err(Refusal::new(Code::ProviderNotReady, message).with(details))
+        Err(CallRefusal::new(Code::ProviderNotReady, message).with(details))
     }
 
-    async fn run_plain(&self, intent: Intent, record: &mut Record) -> Result<Outcome, Refusal> {
+    async fn run_plain(&self, intent: Intent, record: &mut Record) -> Result<Outcome, CallRefusal> {
         let web_url = intent.web_url_template();
         let Intent { caller, tool, arguments, trail, .. } = intent;
         record.note("receipt", trail.receipt_id.as_str());
         if tool.risk.mutates() {
             // So that a crash during the call leaves a record too.
-            self.keep(&Trail { status: RunState::Unknown, ..trail.clone() }, None);
-            self.await_evidence().await;
+            self.evidence.keep(&Trail { status: RunState::Unknown, ..trail.clone() }, None);
+            self.evidence.flush().await;
         }
-        let mut run = Witnessed { gateway: self, trail: Some(trail) };
+        let mut run = Witnessed { evidence: &self.evidence, trail: Some(trail) };
         let reply = self.executor.call(&caller, &tool, &arguments, record).await;
         let conclusion = Conclusion::of(reply, tool.risk, |reply| tool.outcome(reply));
         let mut trail = run.trail.take().expect("only this function takes the trail");
-        let answer = conclusion.answer(&mut trail, web_url.as_deref());
-        let is_behind = self.keep(&trail, Some(&answer));
+        let report = conclusion.report(&mut trail, web_url.as_deref());
+        let is_behind = self.evidence.keep(&trail, Some(&report));
         // What changed something is on record before anybody hears of it.
         if is_behind || tool.risk.mutates() {
-            self.await_evidence().await;
+            self.evidence.flush().await;
         }
-        answer.into_outcome()
-    }
-
-    async fn await_evidence(&self) {
-        let _ = tokio::time::timeout(EVIDENCE_PATIENCE, self.journal.flush()).await;
+        report.into_outcome()
     }
 }
 
 /// Leaves evidence of a run whose client hangs up while the backend is at work.
 struct Witnessed<'a> {
-    gateway: &'a Gateway,
+    evidence: &'a EvidenceLog,
     trail: Option<Trail>,
 }
 
 impl Drop for Witnessed<'_> {
     fn drop(&mut self) {
         if let Some(trail) = self.trail.take() {
-            self.gateway.keep(&Trail { status: RunState::Unknown, ..trail }, None);
+            self.evidence.keep(&Trail { status: RunState::Unknown, ..trail }, None);
         }
     }
 }

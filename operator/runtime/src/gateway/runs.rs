@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use tokio_util::task::TaskTracker;
 
-use super::answer::{Answer, Conclusion};
-use super::worker::Job;
-use super::{Gateway, Request};
+use super::job::Job;
+use super::report::{Conclusion, RunReport};
+use super::request::Request;
+use super::stored::stored;
+use super::worker::Worker;
 use crate::auth::Caller;
+use crate::executor::Executor;
 use crate::outcome::Outcome;
-use crate::refusal::{Code, Refusal};
-use crate::store::{Id, Run, RunState};
+use crate::refusal::{CallRefusal, Code};
+use crate::store::{Id, Run, RunState, Store};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,57 +24,64 @@ pub(super) struct RunReference {
 
 impl Request<'_> for RunReference {}
 
-impl Gateway {
-    pub(super) async fn read_run(
-        self: &Arc<Self>,
+pub(super) struct Runs {
+    pub(super) executor: Arc<Executor>,
+    pub(super) store: Arc<Store>,
+    pub(super) worker: Arc<Worker>,
+    pub(super) tasks: TaskTracker,
+}
+
+impl Runs {
+    pub(super) async fn read(
+        &self,
         caller: &Caller,
         reference: RunReference,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, CallRefusal> {
         let run = self.own_run(caller, &reference).await?;
         let id = run.id.clone();
-        let (job, mut answer) = self.look_after(run, Some(caller)).await?;
+        let (job, mut report) = self.look_after(run, Some(caller)).await?;
         // A tool is often blocked for what its results show.
-        if answer.result.is_some() {
+        if report.result.is_some() {
             self.executor.restrictions().check(job.tool())?;
         }
-        answer.events = Some(self.store.events(&id).await?);
-        Ok(Outcome::Json(answer.to_json()))
+        report.events = Some(self.store.events(&id).await?);
+        Ok(Outcome::Json(report.to_json()))
     }
 
-    pub(super) async fn cancel_run(
-        self: &Arc<Self>,
+    pub(super) async fn cancel(
+        &self,
         caller: &Caller,
         reference: RunReference,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, CallRefusal> {
         let run = self.own_run(caller, &reference).await?;
         let mut job: Job = stored(&run.context)?;
         if run.state == RunState::Running && job.deadline.is_some() {
             self.store.finish(&run.id, &job.end(Conclusion::cancelled()).1).await?;
         }
-        self.read_run(caller, reference).await
+        self.read(caller, reference).await
     }
 
     /// A run as it stands. An abandoned one is resumed if it can be, and else ends as unknown: it
     /// is never sent again.
     pub(super) async fn look_after(
-        self: &Arc<Self>,
+        &self,
         run: Run,
         caller: Option<&Caller>,
-    ) -> Result<(Job, Answer), Refusal> {
+    ) -> Result<(Job, RunReport), CallRefusal> {
         let mut job: Job = stored(&run.context)?;
-        let mut answer = self.stored_answer(&run).await?.unwrap_or_else(|| Answer::of(&job.trail));
+        let mut report =
+            self.stored_report(&run).await?.unwrap_or_else(|| RunReport::of(&job.trail));
         if !run.is_abandoned {
-            return Ok((job, answer));
+            return Ok((job, report));
         }
         let can_follow = caller.is_some() || !job.acts_as_person;
         match run.location {
             Some(location) if can_follow => {
                 let caller = caller.cloned().unwrap_or_else(|| Caller::absent(&run.caller));
                 if self.store.adopt(&run.id).await? {
-                    let (gateway, job) = (Arc::clone(self), stored(&run.context)?);
-                    self.tasks.spawn(async move {
-                        gateway.resume(&run.id, job, &caller, location).await
-                    });
+                    let (worker, job) = (Arc::clone(&self.worker), stored(&run.context)?);
+                    self.tasks
+                        .spawn(async move { worker.resume(&run.id, job, &caller, location).await });
                 }
             }
             Some(_) if !job.is_overdue() => {}
@@ -80,42 +90,32 @@ impl Gateway {
                     Conclusion::unknown("the runtime stopped before the backend had answered");
                 let (unknown, ending) = job.end(lost);
                 if self.store.finish(&run.id, &ending).await? {
-                    answer = unknown;
+                    report = unknown;
                 }
             }
         }
-        Ok((job, answer))
+        Ok((job, report))
     }
 
-    async fn stored_answer(&self, run: &Run) -> Result<Option<Answer>, Refusal> {
+    async fn stored_report(&self, run: &Run) -> Result<Option<RunReport>, CallRefusal> {
         if run.state == RunState::Running {
             return Ok(None);
         }
         let Some(json) = self.store.answer(&run.id).await? else { return Ok(None) };
-        let mut answer: Answer = stored(&json)?;
-        if let Some(result) = &mut answer.result {
+        let mut report: RunReport = stored(&json)?;
+        if let Some(result) = &mut report.result {
             let limits = self.executor.limits();
             result.count_against(&limits.replies);
             limits.check_room_to_answer()?;
         }
-        Ok(Some(answer))
+        Ok(Some(report))
     }
 
     /// A result may be for one person's eyes, so no scope opens another's run.
-    async fn own_run(&self, caller: &Caller, reference: &RunReference) -> Result<Run, Refusal> {
+    async fn own_run(&self, caller: &Caller, reference: &RunReference) -> Result<Run, CallRefusal> {
         let missing =
-            || Refusal::new(Code::NotFound, "This caller has no such run, or it has expired.");
+            || CallRefusal::new(Code::NotFound, "This caller has no such run, or it has expired.");
         let id = Id::parse(Id::RUN, &reference.run_id).ok_or_else(missing)?;
         self.store.run(&id).await?.filter(|run| run.caller == caller.id()).ok_or_else(missing)
     }
-}
-
-pub(super) fn stored<T: DeserializeOwned>(json: &str) -> Result<T, Refusal> {
-    serde_json::from_str(json).map_err(|error| {
-        tracing::error!(%error, "cannot read a row of the store");
-        Refusal::new(
-            Code::Internal,
-            "This release cannot read what the store holds. Tell the vendor.",
-        )
-    })
 }

@@ -6,6 +6,7 @@ use subtle::ConstantTimeEq;
 
 pub(super) type Seal = [u8; 16];
 
+#[derive(Clone)]
 pub(super) struct Signer(Hmac<Sha256>);
 
 impl Signer {

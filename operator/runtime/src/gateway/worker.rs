@@ -1,24 +1,23 @@
 //! Carries a remembered run to its end, under a lease that tells other replicas it is alive.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_contract::{Risk, Schema, Snapshot};
+use countersign_contract::Risk;
 use countersign_upstream::Reply;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::Gateway;
-use super::answer::{Answer, Conclusion, Reach};
-use super::evidence::Trail;
-use super::run::Intent;
+use super::intent::Intent;
+use super::job::Job;
+use super::report::{Conclusion, Reach};
 use crate::auth::Caller;
-use crate::executor::{Failure, Tool};
+use crate::executor::{Executor, Failure, Tool};
 use crate::outcome::Outcome;
-use crate::refusal::{Code, Refusal};
-use crate::store::{self, Ending, Id, LEASE};
+use crate::refusal::{CallRefusal, Code};
+use crate::store::{self, Id, LEASE, Store};
 use crate::telemetry::Record;
 
 /// Also how soon a run notices that it was cancelled.
@@ -30,57 +29,6 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
 const MAX_UNREADABLE: u32 = 10;
 /// How long an ending is held for a store that is down.
 const SETTLING_TIME: Duration = Duration::from_mins(10);
-
-/// What any replica, on any version of the package, needs in order to finish a run.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Job {
-    pub(super) trail: Trail,
-    /// Only an async run has one.
-    pub(super) deadline: Option<i64>,
-    /// The backend knows the run by a person's identity, which is never stored.
-    pub(super) acts_as_person: bool,
-    /// Enough of the tool to follow a run and to trim its result, after an upgrade too.
-    tool: Snapshot,
-    web_url: Option<String>,
-}
-
-impl Job {
-    pub(super) fn new(intent: &Intent, deadline: Option<i64>, passes_identity: bool) -> Self {
-        Self {
-            trail: intent.trail.clone(),
-            deadline,
-            acts_as_person: passes_identity && intent.caller.is_person(),
-            tool: Snapshot {
-                description: String::new(),
-                input_schema: Schema::new(true.into()),
-                pins: BTreeMap::new(),
-                ..Snapshot::clone(&intent.tool)
-            },
-            web_url: intent.web_url_template(),
-        }
-    }
-
-    pub(super) fn tool(&self) -> &Snapshot {
-        &self.tool
-    }
-
-    pub(super) fn is_overdue(&self) -> bool {
-        self.deadline.is_some_and(|deadline| deadline <= store::now())
-    }
-
-    pub(super) fn end(&mut self, conclusion: Conclusion) -> (Answer, Ending) {
-        let reach = conclusion.reach;
-        let answer = conclusion.answer(&mut self.trail, self.web_url.as_deref());
-        let ending = Ending {
-            state: answer.status,
-            answer: answer.to_json(),
-            refund: reach < Reach::MayHaveRun,
-            free_key: reach == Reach::NotSent,
-            evidence: self.trail.evidence(Some(&answer)),
-        };
-        (answer, ending)
-    }
-}
 
 /// Waits a little longer each time.
 pub(super) struct Poll {
@@ -99,7 +47,13 @@ impl Poll {
     }
 }
 
-impl Gateway {
+pub(super) struct Worker {
+    pub(super) executor: Arc<Executor>,
+    pub(super) store: Arc<Store>,
+    pub(super) stopping: CancellationToken,
+}
+
+impl Worker {
     /// Makes the one call, and follows it if the backend only accepts it.
     pub(super) async fn work(
         &self,
@@ -107,7 +61,7 @@ impl Gateway {
         job: Job,
         intent: &Intent,
         mut record: Record,
-        tell: impl FnOnce(Result<Outcome, Refusal>),
+        tell: impl FnOnce(Result<Outcome, CallRefusal>),
     ) {
         let Intent { caller, tool, arguments, .. } = intent;
         let call = async {
@@ -172,7 +126,7 @@ impl Gateway {
         mut pause: Option<Duration>,
         record: &mut Record,
     ) -> Option<Conclusion> {
-        let Ok(tool) = self.executor.revive(job.tool.clone()) else {
+        let Ok(tool) = self.executor.revive(job.tool().clone()) else {
             return Some(Conclusion::unknown("its backend has been removed"));
         };
         let (mut poll, mut unreadable) = (Poll::new(FIRST_POLL, SLOWEST_POLL), 0);
@@ -230,12 +184,12 @@ impl Gateway {
         mut job: Job,
         conclusion: Conclusion,
         mut record: Record,
-        tell: impl FnOnce(Result<Outcome, Refusal>),
+        tell: impl FnOnce(Result<Outcome, CallRefusal>),
     ) {
-        let (answer, mut ending) = job.end(conclusion);
-        let refusal = answer.refusal();
+        let (report, mut ending) = job.end(conclusion);
+        let refusal = report.refusal();
         // The text that is stored takes over the reply's share of the budget.
-        drop(answer);
+        drop(report);
         ending.answer.count_against(&self.executor.limits().replies);
         match &refusal {
             Some(refusal) => record.refused(refusal),

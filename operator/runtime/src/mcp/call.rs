@@ -7,15 +7,15 @@ use countersign_contract::RESERVED_TOOL_NAMES;
 use futures::future::pending;
 use serde_json::value::RawValue;
 
-use super::answer::{Answer, Watched};
 use super::error::RpcError;
+use super::response::{RpcResponse, Watched};
 use super::revision::Revision;
 use super::wire::Wire;
 use super::{Endpoint, list, result};
 use crate::auth::Caller;
 use crate::executor::Tool;
 use crate::outcome::Outcome;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 use crate::telemetry::Record;
 
 /// Progress that a slow client has not read by then is dropped.
@@ -76,7 +76,7 @@ impl Endpoint {
         let call = async move {
             let call =
                 ToolCall { caller: &caller, revision, id: &id, name: &name, arguments: &arguments };
-            Answer { result: endpoint.call(call, record).await, id }
+            RpcResponse { result: endpoint.call(call, record).await, id }
         };
         Watched { token: token.to_owned(), progress, call: Box::pin(call) }
     }
@@ -85,13 +85,13 @@ impl Endpoint {
         &self,
         call: ToolCall<'_>,
         record: &mut Record,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<Outcome, CallRefusal> {
         let tool = self.executor.find(call.name)?;
-        record.tool(tool);
+        record.tool(tool.label(), tool.risk);
         if !list::is_direct(&self.executor, tool) {
             let message =
                 format!("Unknown tool: {}. Run it through tools_get and tools_run.", tool.name);
-            return Err(Refusal::new(Code::NotFound, message));
+            return Err(CallRefusal::new(Code::NotFound, message));
         }
         let arguments = self.executor.admit(call.caller, tool, call.arguments)?;
         tokio::select! {
@@ -99,7 +99,7 @@ impl Endpoint {
             reply = self.executor.call(call.caller, tool, &arguments, record) => {
                 tool.outcome(reply.map_err(|failure| failure.refusal)?)
             }
-            () = self.cancelled(call, tool) => Err(Refusal::new(Code::Cancelled, "The call was cancelled.")),
+            () = self.cancelled(call, tool) => Err(CallRefusal::new(Code::Cancelled, "The call was cancelled.")),
         }
     }
 
@@ -112,7 +112,7 @@ impl Endpoint {
 }
 
 /// What a model can act on is a result. What only its client can act on is an error.
-fn report(refusal: Refusal, revision: Revision) -> Result<Wire, RpcError> {
+fn report(refusal: CallRefusal, revision: Revision) -> Result<Wire, RpcError> {
     let required =
         refusal.details.get("required_capabilities").filter(|_| !revision.has_handshake());
     match (refusal.code, required) {

@@ -3,9 +3,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::revision::Revision;
-use crate::refusal::Refusal;
+use crate::refusal::CallRefusal;
 
-/// For every [`Refusal`]; `data.code` says which. MCP wants codes of our own outside the range that
+/// For every [`CallRefusal`]; `data.code` says which. MCP wants codes of our own outside the range that
 /// JSON-RPC reserves.
 const REFUSED: i64 = -31000;
 
@@ -20,7 +20,7 @@ pub(super) struct RpcError {
     pub(super) status: StatusCode,
     /// Gives the answer its headers, such as a challenge.
     #[serde(skip)]
-    pub(super) refusal: Option<Box<Refusal>>,
+    pub(super) refusal: Option<Box<CallRefusal>>,
 }
 
 impl RpcError {
@@ -70,8 +70,8 @@ impl RpcError {
     }
 }
 
-impl From<Refusal> for RpcError {
-    fn from(refusal: Refusal) -> Self {
+impl From<CallRefusal> for RpcError {
+    fn from(refusal: CallRefusal) -> Self {
         Self {
             code: REFUSED,
             message: refusal.message.clone(),

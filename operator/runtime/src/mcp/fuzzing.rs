@@ -3,9 +3,9 @@ use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::answer::{Answer, NO_ID};
 use super::error::RpcError;
 use super::message::Message;
+use super::response::{NO_ID, RpcResponse};
 use super::result;
 use super::revision::Revision;
 use super::wire::Wire;
@@ -40,7 +40,7 @@ fn assert_answers(id: Bytes, result: Result<Wire, RpcError>) {
         #[serde(borrow)]
         id: &'a RawValue,
     }
-    let json = Answer { id: id.clone(), result }.into_wire().collect::<Vec<_>>().concat();
+    let json = RpcResponse { id: id.clone(), result }.into_wire().collect::<Vec<_>>().concat();
     let read: Identified = serde_json::from_slice(&json).expect("an answer is JSON");
     assert_eq!(read.id.get(), id);
 }

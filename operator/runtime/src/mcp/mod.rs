@@ -1,6 +1,5 @@
 //! MCP over Streamable HTTP, without sessions, in every revision from 2025-03-26 to 2026-07-28.
 
-mod answer;
 mod call;
 mod cancel;
 mod error;
@@ -8,6 +7,7 @@ mod error;
 pub(crate) mod fuzzing;
 mod list;
 mod message;
+mod response;
 mod result;
 mod revision;
 mod wire;
@@ -22,12 +22,12 @@ use http::{HeaderMap, HeaderName, Method, StatusCode};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use self::answer::{Answer, NO_ID, Watched};
 use self::call::ToolCall;
 use self::cancel::Cancellations;
 use self::error::RpcError;
 use self::list::ToolList;
 use self::message::{Message, Params};
+use self::response::{NO_ID, RpcResponse, Watched};
 use self::revision::Revision;
 use self::wire::Wire;
 use crate::auth::Caller;
@@ -58,7 +58,7 @@ struct Post<'a> {
 
 enum Handled {
     Accepted,
-    Answered(Answer),
+    Answered(RpcResponse),
     Running(Watched),
 }
 
@@ -120,12 +120,12 @@ impl Endpoint {
             }
         }
         Ok(answers
-            .map_or(StatusCode::ACCEPTED.into_response(), |wire| answer::json(wire.text("]"))))
+            .map_or(StatusCode::ACCEPTED.into_response(), |wire| response::json(wire.text("]"))))
     }
 
     async fn handle(self: &Arc<Self>, post: Post<'_>, json: &[u8]) -> Handled {
         let shared = |id: &RawValue| post.body.slice_ref(id.get().as_bytes());
-        let refuse = |id, error| Handled::Answered(Answer { id, result: Err(error) });
+        let refuse = |id, error| Handled::Answered(RpcResponse { id, result: Err(error) });
         let Message { id, method, params, .. } = match Message::parse(json) {
             Ok(message) => message,
             Err((id, error)) => return refuse(id.map_or(NO_ID, shared), error),
@@ -155,7 +155,7 @@ impl Endpoint {
         self.executor.restrictions().check_open()?;
         if method != "tools/call" {
             let result = self.describe(method, params, revision);
-            return Ok(Handled::Answered(Answer { id: id.clone(), result }));
+            return Ok(Handled::Answered(RpcResponse { id: id.clone(), result }));
         }
         let name = params.name.as_deref();
         let name = name.ok_or_else(|| RpcError::invalid_params("params.name must name a tool."))?;
@@ -166,9 +166,10 @@ impl Endpoint {
         let can_stream = || !post.is_batch && names(post.headers, ACCEPT, "text/event-stream");
         Ok(match params.progress_token().filter(|_| can_stream()) {
             Some(token) => Handled::Running(self.watch(call, record, token)),
-            None => {
-                Handled::Answered(Answer { result: self.call(call, record).await, id: id.clone() })
-            }
+            None => Handled::Answered(RpcResponse {
+                result: self.call(call, record).await,
+                id: id.clone(),
+            }),
         })
     }
 
@@ -220,8 +221,8 @@ impl Endpoint {
     }
 }
 
-fn unidentified(error: RpcError) -> Answer {
-    Answer { id: NO_ID, result: Err(error) }
+fn unidentified(error: RpcError) -> RpcResponse {
+    RpcResponse { id: NO_ID, result: Err(error) }
 }
 
 fn no_arguments<'a>() -> &'a RawValue {

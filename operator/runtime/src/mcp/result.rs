@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::revision::Revision;
 use super::wire::Wire;
 use crate::outcome::Outcome;
-use crate::refusal::Refusal;
+use crate::refusal::CallRefusal;
 
 pub(super) fn success(outcome: Outcome, revision: Revision) -> Wire {
     let (content, structured) = match outcome {
@@ -23,13 +23,13 @@ pub(super) fn success(outcome: Outcome, revision: Revision) -> Wire {
 }
 
 /// The model reads the message; a program finds the code in `structuredContent`.
-pub(super) fn failure(refusal: &Refusal, revision: Revision) -> Wire {
+pub(super) fn failure(refusal: &CallRefusal, revision: Revision) -> Wire {
     let structured = refusal.to_json().to_string().into();
     finish(text(refusal.message.clone().into()), Some(structured), revision, r#","isError":true"#)
 }
 
 /// The gateway's own refusals are JSON as text too, because their details say what to send next.
-pub(super) fn gateway_failure(refusal: &Refusal, revision: Revision) -> Wire {
+pub(super) fn gateway_failure(refusal: &CallRefusal, revision: Revision) -> Wire {
     let json = Bytes::from(refusal.to_json().to_string());
     finish(text(json.clone()), Some(json), revision, r#","isError":true"#)
 }

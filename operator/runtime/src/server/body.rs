@@ -9,7 +9,7 @@ use countersign_upstream::Budget;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 
 const READ_TIME: Duration = Duration::from_secs(60);
 const DISCARD_TIME: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ pub(super) async fn read(
     body: &mut Incoming,
     limit: usize,
     budget: &Budget,
-) -> Result<Bytes, Refusal> {
+) -> Result<Bytes, CallRefusal> {
     let read = tokio::time::timeout(READ_TIME, collect(body, limit, budget)).await;
     read.unwrap_or_else(|_| Err(incomplete()))
 }
@@ -30,7 +30,7 @@ pub(super) async fn discard(mut body: Incoming) {
     let _ = tokio::time::timeout(DISCARD_TIME, rest).await;
 }
 
-async fn collect(body: &mut Incoming, limit: usize, budget: &Budget) -> Result<Bytes, Refusal> {
+async fn collect(body: &mut Incoming, limit: usize, budget: &Budget) -> Result<Bytes, CallRefusal> {
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if announced > limit {
         return Err(too_large(limit));
@@ -47,7 +47,7 @@ async fn collect(body: &mut Incoming, limit: usize, budget: &Budget) -> Result<B
             return Err(too_large(limit));
         }
         if !share.admit(size) {
-            return Err(Refusal::rate_limited("Too many large requests are in flight.", 1));
+            return Err(CallRefusal::rate_limited("Too many large requests are in flight.", 1));
         }
         whole.reserve(size - whole.len());
         whole.extend_from_slice(&data);
@@ -55,12 +55,15 @@ async fn collect(body: &mut Incoming, limit: usize, budget: &Budget) -> Result<B
     Ok(share.attach(whole))
 }
 
-fn too_large(limit: usize) -> Refusal {
-    Refusal::new(Code::TooLarge, format!("The request is too large: the limit is {limit} bytes."))
+fn too_large(limit: usize) -> CallRefusal {
+    CallRefusal::new(
+        Code::TooLarge,
+        format!("The request is too large: the limit is {limit} bytes."),
+    )
 }
 
-fn incomplete() -> Refusal {
-    Refusal::new(Code::InvalidRequest, "The request's body did not arrive in full.")
+fn incomplete() -> CallRefusal {
+    CallRefusal::new(Code::InvalidRequest, "The request's body did not arrive in full.")
 }
 
 /// An answer whose bytes count against a budget until the socket has taken them.

@@ -23,20 +23,20 @@ const MAX_BUFFER_BYTES: usize = 32 << 10;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Serves each connection on a task of its own, until this future is dropped.
-pub(super) async fn accept<Answer>(
+pub(super) async fn accept<Responding>(
     listener: TcpListener,
-    places: usize,
+    max_connections: usize,
     connections: &GracefulShutdown,
-    handle: impl Fn(Request<Incoming>) -> Answer + Clone + Send + 'static,
+    handle: impl Fn(Request<Incoming>) -> Responding + Clone + Send + 'static,
 ) -> Infallible
 where
-    Answer: Future<Output = Result<Response, Infallible>> + Send + 'static,
+    Responding: Future<Output = Result<Response, Infallible>> + Send + 'static,
 {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
-    let room = Arc::new(Semaphore::new(places));
+    let room = Arc::new(Semaphore::new(max_connections));
     loop {
-        let place = Arc::clone(&room).acquire_owned().await;
+        let permit = Arc::clone(&room).acquire_owned().await;
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
             Err(error) => {
@@ -50,7 +50,7 @@ where
         let (room, handle) = (Arc::clone(&room), handle.clone());
         let service = service_fn(move |request| {
             // So that idle connections leave room for new ones.
-            let is_crowded = room.available_permits() < places / 4;
+            let is_crowded = room.available_permits() < max_connections / 4;
             handle(request).map_ok(move |answer| if is_crowded { last(answer) } else { answer })
         });
         let connection = connections.watch(http.serve_connection(TokioIo::new(stream), service));
@@ -58,7 +58,7 @@ where
             if let Err(error) = connection.await {
                 tracing::debug!(%error, "a connection ended early");
             }
-            drop(place);
+            drop(permit);
         });
     }
 }

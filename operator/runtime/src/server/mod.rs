@@ -1,6 +1,5 @@
 //! Starting, serving and stopping.
 
-mod address;
 mod body;
 mod listen;
 mod routes;
@@ -9,8 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-pub(crate) use address::Arrival;
-pub use address::BaseUrl;
 use countersign_contract::config::RuntimeConfig;
 use futures::future::{join, pending};
 use hyper_util::server::graceful::GracefulShutdown;
@@ -23,6 +20,7 @@ use self::routes::Routes;
 use crate::auth::Authenticator;
 use crate::executor::Executor;
 use crate::gateway::Gateway;
+use crate::secrets::Secrets;
 use crate::telemetry::Telemetry;
 use crate::{auth, executor, gateway, telemetry};
 
@@ -74,10 +72,12 @@ pub async fn serve(config: RuntimeConfig, options: Options) -> Result<(), Error>
 
     let config = Arc::new(config);
     let telemetry = Telemetry::start(&config)?;
-    let executor = Arc::new(Executor::new(config, Arc::clone(&telemetry))?);
-    let authenticator = Authenticator::new(&executor)?;
+    let secrets = Secrets::mounted(&config);
+    let authenticator = Authenticator::new(config.auth.as_ref(), &secrets)?;
+    let executor = Arc::new(Executor::new(config, &secrets, Arc::clone(&telemetry))?);
     let gateway = Gateway::new(gateway::Context {
         executor: Arc::clone(&executor),
+        secrets: &secrets,
         oidc: authenticator.oidc().cloned(),
         tasks: tasks.clone(),
         stopping: stopping.clone(),

@@ -1,5 +1,6 @@
 //! Which path leads where, and what a request must pass on the way.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,14 +14,16 @@ use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
+use serde_json::{Value, json};
 use tower_service::Service;
 
-use super::{Arrival, BaseUrl, address, body, listen};
-use crate::auth::{self, Authenticator, Caller};
+use super::{body, listen};
+use crate::address::{self, BaseUrl, RequestAddress};
+use crate::auth::{Authenticator, Caller, Oidc};
 use crate::executor::Executor;
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, rest};
 use crate::mcp::Endpoint;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 use crate::telemetry::Telemetry;
 
 const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -46,14 +49,13 @@ impl Routes {
         telemetry: Arc<Telemetry>,
     ) -> Arc<Self> {
         let not_found =
-            || async { Refusal::new(Code::NotFound, "Nothing is here. MCP is at /mcp.") };
+            || async { CallRefusal::new(Code::NotFound, "Nothing is here. MCP is at /mcp.") };
         Arc::new(Self {
             closing: AtomicBool::new(false),
-            api: gateway
-                .api()
+            api: rest::api(&gateway)
                 .fallback(not_found)
                 .layer(axum::extract::DefaultBodyLimit::disable()),
-            pages: gateway.pages().fallback(not_found),
+            pages: rest::pages(&gateway).fallback(not_found),
             mcp: Endpoint::new(Arc::clone(&executor), gateway, Arc::clone(&telemetry)),
             executor,
             authenticator,
@@ -65,13 +67,13 @@ impl Routes {
         self: Arc<Self>,
         request: Request<Incoming>,
     ) -> Result<Response, Infallible> {
-        let arrival = Arrival::of(request.headers());
+        let address = RequestAddress::of(request.headers());
         let mut response = self.route(request).await.unwrap_or_else(|refusal| {
             self.telemetry.turned_away(&refusal);
             refusal.into_response()
         });
         if response.status().is_client_error() {
-            self.point_to_sign_in(&mut response, &arrival);
+            self.point_to_sign_in(&mut response, &address);
         }
         if self.closing.load(Ordering::Relaxed) {
             response = listen::last(response);
@@ -90,7 +92,7 @@ impl Routes {
         }
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+    async fn route(&self, request: Request<Incoming>) -> Result<Response, CallRefusal> {
         let (mut head, mut body) = request.into_parts();
         if matches!(self.authenticator, Authenticator::Open(_)) {
             address::check_loopback_host(&head.headers)?;
@@ -119,15 +121,19 @@ impl Routes {
     fn resource_metadata(&self, head: &Parts) -> Response {
         let Some(oidc) = self.authenticator.oidc() else {
             let message = "Nobody signs in here. Send an API key as `Authorization: Bearer KEY`.";
-            return Refusal::new(Code::NotFound, message).into_response();
+            return CallRefusal::new(Code::NotFound, message).into_response();
         };
-        let BaseUrl(base) = Arrival::of(&head.headers).base_url(self.public_url());
-        let metadata = Json(auth::resource_metadata(&self.executor, oidc, &base));
+        let BaseUrl(base) = RequestAddress::of(&head.headers).base_url(self.public_url());
+        let metadata = Json(resource_metadata(&self.executor, oidc, &base));
         ([(ACCESS_CONTROL_ALLOW_ORIGIN, "*")], metadata).into_response()
     }
 
     /// Strangers are turned away first, so that they use up neither the rate nor memory.
-    async fn admit(&self, head: &Parts, mut body: Incoming) -> Result<(Caller, Bytes), Refusal> {
+    async fn admit(
+        &self,
+        head: &Parts,
+        mut body: Incoming,
+    ) -> Result<(Caller, Bytes), CallRefusal> {
         let admitted = async {
             address::check_origin(&head.headers, self.public_url())?;
             let caller = self.authenticator.authenticate(&head.headers).await?;
@@ -145,7 +151,7 @@ impl Routes {
     }
 
     async fn hand_to(&self, router: &Router, mut head: Parts, body: Bytes) -> Response {
-        head.extensions.insert(Arrival::of(&head.headers).base_url(self.public_url()));
+        head.extensions.insert(RequestAddress::of(&head.headers).base_url(self.public_url()));
         let request = Request::from_parts(head, axum::body::Body::from(body));
         let Ok(response) = Box::pin(router.clone().call(request)).await;
         response
@@ -153,10 +159,10 @@ impl Routes {
 
     /// Adds to a challenge the address of the metadata that says how to meet it. An error stays;
     /// the realm, which is there only so that the challenge has a parameter, goes.
-    fn point_to_sign_in(&self, response: &mut Response, arrival: &Arrival) {
+    fn point_to_sign_in(&self, response: &mut Response, address: &RequestAddress) {
         let challenge = response.headers_mut().get_mut(WWW_AUTHENTICATE);
         let (Some(challenge), Some(_)) = (challenge, self.authenticator.oidc()) else { return };
-        let BaseUrl(base) = arrival.base_url(self.public_url());
+        let BaseUrl(base) = address.base_url(self.public_url());
         let pointer = format!(r#"Bearer resource_metadata="{base}{RESOURCE_METADATA}/mcp""#);
         let whole = match challenge.as_bytes().strip_prefix(b"Bearer error=") {
             Some(error) => [pointer.as_bytes(), b", error=", error].concat(),
@@ -170,4 +176,19 @@ impl Routes {
     fn public_url(&self) -> Option<&str> {
         self.executor.config().serving.public_url.as_deref()
     }
+}
+
+/// RFC 9728: where a client that knows only the endpoint learns how to sign in.
+fn resource_metadata(executor: &Executor, oidc: &Oidc, base_url: &str) -> Value {
+    let mut metadata = json!({
+        "resource": format!("{base_url}/mcp"),
+        "resource_name": executor.config().product,
+        "authorization_servers": [oidc.config().issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    let scopes: BTreeSet<_> = executor.tools().iter().flat_map(|tool| &tool.scopes).collect();
+    if !scopes.is_empty() {
+        metadata["scopes_supported"] = json!(scopes);
+    }
+    metadata
 }

@@ -31,7 +31,7 @@ use self::connection::Connection;
 const DEFAULT_RETENTION: Duration = Duration::from_hours(30 * 24);
 /// A short retention must not turn an agent's retry into a second call.
 const MIN_RUN_RETENTION: Duration = Duration::from_hours(24);
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -104,7 +104,7 @@ impl Store {
         Work: Future<Output = sqlx::Result<T>>,
     {
         let attempt = async { Ok(work(self.pool().await?).await?) };
-        tokio::time::timeout(PATIENCE, Box::pin(attempt)).await?
+        tokio::time::timeout(TIMEOUT, Box::pin(attempt)).await?
     }
 
     /// Starts a statement whose `$1` is the installation.
@@ -137,7 +137,7 @@ pub async fn erase(config: &RuntimeConfig) -> Result<(), Error> {
     if !store.may_hold_rows() {
         return Ok(());
     }
-    let pool = tokio::time::timeout(PATIENCE, store.pool()).await??;
+    let pool = tokio::time::timeout(TIMEOUT, store.pool()).await??;
     let mut transaction = pool.begin().await?;
     for statement in [
         "DELETE FROM runs WHERE installation = $1",

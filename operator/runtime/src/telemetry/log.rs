@@ -79,8 +79,8 @@ impl Log {
         true
     }
 
-    pub(super) fn flush(&self, patience: Duration) {
-        drop(self.changed.wait_timeout_while(lock(&self.state), patience, |state| state.busy));
+    pub(super) fn flush(&self, timeout: Duration) {
+        drop(self.changed.wait_timeout_while(lock(&self.state), timeout, |state| state.busy));
     }
 
     fn next_batch(&self, batch: &mut Vec<u8>) {

@@ -17,7 +17,7 @@ pub(crate) use trace::Parent;
 use self::log::Log;
 use self::metrics::Metrics;
 use self::trace::Exporter;
-use crate::refusal::Refusal;
+use crate::refusal::CallRefusal;
 
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -46,7 +46,7 @@ impl Telemetry {
         }))
     }
 
-    pub(crate) fn turned_away(&self, refusal: &Refusal) {
+    pub(crate) fn turned_away(&self, refusal: &CallRefusal) {
         self.metrics.refused_requests.get_or_create(&[("code", refusal.code.as_str())]).inc();
     }
 

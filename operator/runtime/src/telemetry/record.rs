@@ -9,10 +9,9 @@ use super::Telemetry;
 use super::log::Line;
 use super::metrics::CallLabels;
 use super::trace::{Parent, Trace};
+use crate::address::RequestAddress;
 use crate::auth::Caller;
-use crate::executor::Tool;
-use crate::refusal::{Code, Refusal};
-use crate::server::Arrival;
+use crate::refusal::{CallRefusal, Code};
 
 /// One call. Dropping it writes the log line, the metrics and the span, so a call whose client
 /// hung up is recorded too.
@@ -25,7 +24,7 @@ pub struct Record {
     started: Instant,
     caller: Caller,
     surface: &'static str,
-    arrival: Arrival,
+    address: RequestAddress,
     trace: Trace,
     tool: Option<(Arc<str>, Risk)>,
     outcome: &'static str,
@@ -43,7 +42,7 @@ impl Record {
         parent: Option<Parent>,
     ) -> Self {
         let mut record = Self::untraced(telemetry, caller, surface);
-        record.arrival = Arrival::of(headers);
+        record.address = RequestAddress::of(headers);
         record.trace =
             Trace::start(telemetry.tracer.as_ref(), parent.or_else(|| Parent::of(headers)));
         record
@@ -58,7 +57,7 @@ impl Record {
             started: Instant::now(),
             caller: caller.clone(),
             surface,
-            arrival: Arrival::default(),
+            address: RequestAddress::default(),
             trace: Trace::default(),
             tool: None,
             outcome: Code::Cancelled.as_str(),
@@ -77,17 +76,17 @@ impl Record {
     #[must_use]
     pub fn take(&mut self) -> Self {
         let mut husk = Self::untraced(&self.telemetry, &self.caller, self.surface);
-        husk.arrival.clone_from(&self.arrival);
+        husk.address.clone_from(&self.address);
         husk.discard();
         std::mem::replace(self, husk)
     }
 
     pub fn base_url(&self) -> String {
-        self.arrival.base_url(self.telemetry.config.serving.public_url.as_deref()).0
+        self.address.base_url(self.telemetry.config.serving.public_url.as_deref()).0
     }
 
-    pub fn tool(&mut self, tool: &Tool) {
-        self.tool = Some((tool.label(), tool.risk));
+    pub fn tool(&mut self, name: Arc<str>, risk: Risk) {
+        self.tool = Some((name, risk));
     }
 
     /// Adds a field to the log line. Never give it an argument or a secret.
@@ -101,7 +100,7 @@ impl Record {
     }
 
     /// Only the code is kept: a message can quote a backend, which can quote an argument.
-    pub fn refused(&mut self, refusal: &Refusal) {
+    pub fn refused(&mut self, refusal: &CallRefusal) {
         self.outcome = refusal.code.as_str();
     }
 

@@ -117,8 +117,8 @@ impl Exporter {
         Ok(Self { tracer: provider.tracer("countersign"), provider })
     }
 
-    pub(super) fn stop(&self, patience: Duration) {
-        if let Err(error) = self.provider.shutdown_with_timeout(patience) {
+    pub(super) fn stop(&self, timeout: Duration) {
+        if let Err(error) = self.provider.shutdown_with_timeout(timeout) {
             tracing::warn!(%error, "the last spans were not sent");
         }
     }

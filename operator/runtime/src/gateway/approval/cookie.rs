@@ -1,4 +1,4 @@
-//! A visit to one approval, kept in a sealed cookie so that any replica can go on with it.
+//! A person's session for one approval, kept in a sealed cookie so that any replica can go on with it.
 
 use std::time::Duration;
 
@@ -8,15 +8,15 @@ use http::header::COOKIE;
 use serde::{Deserialize, Serialize};
 
 use super::sign_in::Attempt;
-use crate::gateway::evidence::to_json;
 use crate::gateway::signer::Signer;
+use crate::gateway::stored::to_json;
 use crate::store::{self, Id};
 
 const PURPOSE: &str = "visit1";
 const LIFETIME: Duration = Duration::from_mins(10);
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Visit {
+pub(super) enum Session {
     SigningIn(Attempt),
     /// As a member of the tier that this approval needs.
     SignedIn {
@@ -38,20 +38,20 @@ impl<'a> Jar<'a> {
         Self { signer, base_url, approval }
     }
 
-    pub(super) fn read(&self, headers: &HeaderMap) -> Option<Visit> {
+    pub(super) fn read(&self, headers: &HeaderMap) -> Option<Session> {
         let lists = headers.get_all(COOKIE).iter().filter_map(|list| list.to_str().ok());
         let mut cookies =
             lists.flat_map(|list| list.split(';')).filter_map(|it| it.split_once('='));
         let (_, value) = cookies.find(|(name, _)| name.trim() == self.approval.as_str())?;
         let sealed = BASE64_URL_SAFE_NO_PAD.decode(value).ok()?;
         let json = self.signer.open(PURPOSE, self.approval.as_str(), &sealed)?;
-        let (expires_at, visit): (i64, Visit) = serde_json::from_slice(json).ok()?;
-        (expires_at > store::now()).then_some(visit)
+        let (expires_at, session): (i64, Session) = serde_json::from_slice(json).ok()?;
+        (expires_at > store::now()).then_some(session)
     }
 
     /// A `Set-Cookie` value.
-    pub(super) fn write(&self, visit: &Visit) -> String {
-        let json = to_json(&(store::after(LIFETIME), visit));
+    pub(super) fn write(&self, session: &Session) -> String {
+        let json = to_json(&(store::after(LIFETIME), session));
         let sealed = self.signer.wrap(PURPOSE, self.approval.as_str(), json.into());
         self.set(&BASE64_URL_SAFE_NO_PAD.encode(sealed), LIFETIME)
     }

@@ -14,51 +14,44 @@ use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Extension, Form, Router};
-use countersign_contract::{Digest, Risk};
+use countersign_contract::Digest;
 use http::HeaderMap;
 use http::header::SET_COOKIE;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
-use self::cookie::{Jar, Visit};
-use self::page::Problem;
+use self::cookie::{Jar, Session};
+use self::page::{Problem, Question};
 use self::sign_in::Attempt;
-use super::Gateway;
-use super::evidence::to_json;
+pub(super) use self::sign_in::SignIn;
+use super::intent::Intent;
 use super::policy::root_tier;
-use super::run::Intent;
-use super::runs::stored;
-use super::signer::same;
+use super::signer::{Signer, same};
+use super::stored::{stored, to_json};
+use crate::address::BaseUrl;
 use crate::auth::Claims;
+use crate::executor::Executor;
 use crate::random;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 use crate::search::{prose, split_summary};
-use crate::server::BaseUrl;
-use crate::store::{self, Approval, ApprovalState, Id};
+use crate::store::{self, Approval, ApprovalState, Id, Store};
 
 /// How long a request waits for a person, and how long their refusal stands.
 const PENDING_LIFETIME: Duration = Duration::from_mins(30);
-const APPROVAL_LIFETIME: Duration = Duration::from_mins(5);
 /// For each caller. Each holds its params, which can be as large as a request.
 const MAX_PENDING: usize = 100;
 
-/// What the approver is shown.
-#[derive(Serialize, Deserialize)]
-struct Question {
-    capability: String,
-    summary: String,
-    risk: Risk,
-    tier: String,
-    credits: u32,
-    requested_by: String,
-    params: String,
+pub(super) struct Approvals {
+    pub(super) executor: Arc<Executor>,
+    pub(super) store: Arc<Store>,
+    pub(super) signer: Signer,
+    pub(super) sign_in: SignIn,
+    /// Of an approval that has been given.
+    pub(super) lifetime: Duration,
 }
 
-impl Gateway {
-    pub(super) async fn standing_approval(
-        &self,
-        intent: &Intent,
-    ) -> Result<Option<Approval>, Refusal> {
+impl Approvals {
+    pub(super) async fn existing(&self, intent: &Intent) -> Result<Option<Approval>, CallRefusal> {
         if !intent.tool.root {
             return Ok(None);
         }
@@ -66,23 +59,22 @@ impl Gateway {
     }
 
     /// The approval if it has been given, else a refusal that says where to give it.
-    pub(super) async fn require_approval(
+    pub(super) async fn require(
         &self,
         intent: &Intent,
-        standing: Option<Approval>,
+        existing: Option<Approval>,
         base_url: &str,
-    ) -> Result<Approval, Refusal> {
+    ) -> Result<Approval, CallRefusal> {
         let tier = root_tier(&intent.tool).unwrap_or_default();
-        let refusal = |message: &str| Refusal::new(Code::ApprovalRequired, message);
-        let settings = self.oidc.as_ref().map(|oidc| oidc.config());
-        if !settings.is_some_and(|oidc| oidc.client.is_some() && oidc.tiers.contains_key(tier)) {
+        let refusal = |message: &str| CallRefusal::new(Code::ApprovalRequired, message);
+        if !self.sign_in.knows_tier(tier) {
             let message = format!(
                 "This root action needs an approval, and nobody here can give one. Ask the vendor \
                  to set the Installation's auth.oidc.client and auth.oidc.tiers.{tier}."
             );
             return Err(refusal(&message).with(json!({"tier": tier})));
         }
-        let approval = match standing {
+        let approval = match existing {
             Some(approval) => approval,
             None => self.ask(intent, tier).await?,
         };
@@ -105,11 +97,11 @@ impl Gateway {
         })))
     }
 
-    async fn ask(&self, intent: &Intent, tier: &str) -> Result<Approval, Refusal> {
+    async fn ask(&self, intent: &Intent, tier: &str) -> Result<Approval, CallRefusal> {
         let (caller, tool) = (&intent.caller, &intent.tool);
         if self.store.pending_approvals(caller.id()).await? >= MAX_PENDING {
             let message = format!("{MAX_PENDING} of your root actions already wait for a person.");
-            return Err(Refusal::rate_limited(&message, 60));
+            return Err(CallRefusal::rate_limited(&message, 60));
         }
         let question = Question {
             capability: tool.name.clone(),
@@ -128,7 +120,7 @@ impl Gateway {
         self.executor.restrictions().check_open()?;
         self.executor.limits().pace_page()?;
         let id = Id::parse(Id::APPROVAL, id).ok_or(Problem::Gone)?;
-        self.store.approval(&id).await.map_err(Refusal::from)?.ok_or(Problem::Gone)
+        self.store.approval(&id).await.map_err(CallRefusal::from)?.ok_or(Problem::Gone)
     }
 }
 
@@ -143,34 +135,34 @@ fn display_name(id: &str, claims: Option<&Claims>) -> String {
     name.map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
 }
 
-pub(super) fn routes() -> Router<Arc<Gateway>> {
+pub(super) fn routes() -> Router<Arc<Approvals>> {
     Router::new()
         .route("/approvals/callback", get(signed_in))
         .route("/approvals/{id}", get(show).post(decide))
 }
 
 async fn show(
-    State(gateway): State<Arc<Gateway>>,
+    State(approvals): State<Arc<Approvals>>,
     Extension(BaseUrl(base)): Extension<BaseUrl>,
     Path(id): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let approval = gateway.approval_named(&id).await?;
+    let approval = approvals.approval_named(&id).await?;
     if approval.state != ApprovalState::Pending {
         return Ok(page::decided(approval.state));
     }
-    let jar = Jar::new(&gateway.signer, &base, &approval.id);
-    if let Some(Visit::SignedIn { name, csrf, .. }) = jar.read(&headers) {
+    let jar = Jar::new(&approvals.signer, &base, &approval.id);
+    if let Some(Session::SignedIn { name, csrf, .. }) = jar.read(&headers) {
         return Ok(page::question(
-            gateway.executor.config(),
+            approvals.executor.config(),
             &stored(&approval.question)?,
             &name,
             &csrf,
         ));
     }
     let attempt = Attempt::new(&approval.id);
-    let url = gateway.authorization_url(&attempt, &base).await?;
-    Ok(redirect(&url, jar.write(&Visit::SigningIn(attempt))))
+    let url = approvals.sign_in.authorization_url(&attempt, &base).await?;
+    Ok(redirect(&url, jar.write(&Session::SigningIn(attempt))))
 }
 
 #[derive(Deserialize)]
@@ -181,34 +173,35 @@ struct Callback {
 }
 
 async fn signed_in(
-    State(gateway): State<Arc<Gateway>>,
+    State(approvals): State<Arc<Approvals>>,
     Extension(BaseUrl(base)): Extension<BaseUrl>,
     Query(callback): Query<Callback>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let approval = gateway.approval_named(Attempt::approval_in(&callback.state)).await?;
+    let approval = approvals.approval_named(Attempt::approval_in(&callback.state)).await?;
     if approval.state != ApprovalState::Pending {
         return Ok(page::decided(approval.state));
     }
-    let jar = Jar::new(&gateway.signer, &base, &approval.id);
-    let (Some(Visit::SigningIn(attempt)), Some(code)) = (jar.read(&headers), callback.code) else {
+    let jar = Jar::new(&approvals.signer, &base, &approval.id);
+    let (Some(Session::SigningIn(attempt)), Some(code)) = (jar.read(&headers), callback.code)
+    else {
         return Err(Problem::NotSignedIn(approval.id));
     };
     if !attempt.has_state(&callback.state) {
         return Err(Problem::NotSignedIn(approval.id));
     }
-    let Some(claims) = gateway.redeem(&attempt, &code, &base).await? else {
+    let Some(claims) = approvals.sign_in.redeem(&attempt, &code, &base).await? else {
         return Err(Problem::NotSignedIn(approval.id));
     };
     let Question { tier, .. } = stored(&approval.question)?;
     let subject = claims.get("sub").and_then(|subject| subject.as_str());
-    let Some(subject) = subject.filter(|_| gateway.is_of_tier(&claims, &tier)) else {
+    let Some(subject) = subject.filter(|_| approvals.sign_in.is_of_tier(&claims, &tier)) else {
         return Err(Problem::WrongTier(approval.id, tier));
     };
     let person = format!("user:{subject}");
     let name = display_name(&person, Some(&claims));
-    let visit = Visit::SignedIn { person, name, csrf: hex::encode(random::<16>()) };
-    Ok(redirect(approval.id.as_str(), jar.write(&visit)))
+    let session = Session::SignedIn { person, name, csrf: hex::encode(random::<16>()) };
+    Ok(redirect(approval.id.as_str(), jar.write(&session)))
 }
 
 #[derive(Deserialize)]
@@ -220,16 +213,16 @@ struct Decision {
 }
 
 async fn decide(
-    State(gateway): State<Arc<Gateway>>,
+    State(approvals): State<Arc<Approvals>>,
     Extension(BaseUrl(base)): Extension<BaseUrl>,
     Path(id): Path<String>,
     headers: HeaderMap,
     Form(form): Form<Decision>,
 ) -> Result<Response, Problem> {
-    let id = gateway.approval_named(&id).await?.id;
-    let jar = Jar::new(&gateway.signer, &base, &id);
+    let id = approvals.approval_named(&id).await?.id;
+    let jar = Jar::new(&approvals.signer, &base, &id);
     let person = match jar.read(&headers) {
-        Some(Visit::SignedIn { person, csrf, .. })
+        Some(Session::SignedIn { person, csrf, .. })
             if same(csrf.as_bytes(), form.csrf.as_bytes()) =>
         {
             person
@@ -237,10 +230,14 @@ async fn decide(
         _ => return Err(Problem::NotSignedIn(id)),
     };
     let approve = form.decision == "approve";
-    let given = gateway.lifetime(|set| set.approval, APPROVAL_LIFETIME);
-    let expires_at = store::after(if approve { given } else { PENDING_LIFETIME });
-    if !gateway.store.decide(&id, approve, &person, expires_at).await.map_err(Refusal::from)? {
-        return Ok(page::decided(gateway.approval_named(id.as_str()).await?.state));
+    let expires_at = store::after(if approve { approvals.lifetime } else { PENDING_LIFETIME });
+    if !approvals
+        .store
+        .decide(&id, approve, &person, expires_at)
+        .await
+        .map_err(CallRefusal::from)?
+    {
+        return Ok(page::decided(approvals.approval_named(id.as_str()).await?.state));
     }
     tracing::info!(approval = %id, person, approve, "a root action was decided");
     let state = if approve { ApprovalState::Approved } else { ApprovalState::Denied };

@@ -6,15 +6,15 @@ use std::sync::LazyLock;
 use axum::response::{Html, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use countersign_contract::config::RuntimeConfig;
-use countersign_contract::visible;
+use countersign_contract::{Risk, visible};
 use http::StatusCode;
 use http::header::{self, HeaderName};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::Question;
-use crate::refusal::Refusal;
+use crate::refusal::CallRefusal;
 use crate::store::{ApprovalState, Id};
 
 const STYLE: &str = include_str!("page.css");
@@ -26,6 +26,18 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
          frame-ancestors 'none'; base-uri 'none'"
     )
 });
+
+/// What the approver is shown.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Question {
+    pub(super) capability: String,
+    pub(super) summary: String,
+    pub(super) risk: Risk,
+    pub(super) tier: String,
+    pub(super) credits: u32,
+    pub(super) requested_by: String,
+    pub(super) params: String,
+}
 
 pub(super) fn headers() -> [(HeaderName, &'static str); 4] {
     [
@@ -41,11 +53,11 @@ pub(super) enum Problem {
     Gone,
     NotSignedIn(Id),
     WrongTier(Id, String),
-    Refused(Refusal),
+    Refused(CallRefusal),
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<CallRefusal> for Problem {
+    fn from(refusal: CallRefusal) -> Self {
         Self::Refused(refusal)
     }
 }

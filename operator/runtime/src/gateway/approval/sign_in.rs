@@ -1,5 +1,7 @@
 //! OpenID Connect's authorization code flow, with PKCE.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use countersign_contract::config::OidcClient;
 use jsonwebtoken::get_current_timestamp;
@@ -9,10 +11,10 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::auth::{Claims, Oidc, members};
-use crate::gateway::Gateway;
 use crate::gateway::signer::same;
 use crate::random;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
+use crate::secrets::{SecretKey, Secrets};
 use crate::store::Id;
 
 const GROUPS: &str = "groups";
@@ -70,13 +72,13 @@ struct Tokens {
     access_token: String,
 }
 
-fn unusable(problem: &str) -> Refusal {
+fn unusable(problem: &str) -> CallRefusal {
     tracing::warn!(problem, "nobody can sign in to approve a root action");
-    Refusal::new(Code::ProviderNotReady, format!("Signing in does not work here: {problem}."))
+    CallRefusal::new(Code::ProviderNotReady, format!("Signing in does not work here: {problem}."))
 }
 
 /// The cause may name an address, so it goes to the log alone.
-fn unanswered(endpoint: &str, cause: &str) -> Refusal {
+fn unanswered(endpoint: &str, cause: &str) -> CallRefusal {
     tracing::warn!(endpoint, cause, "the issuer gave no usable answer");
     unusable(&format!("the issuer's {endpoint} endpoint gave no usable answer"))
 }
@@ -85,8 +87,25 @@ fn redirect_uri(base_url: &str) -> String {
     format!("{base_url}/approvals/callback")
 }
 
-impl Gateway {
-    fn sign_in_settings(&self) -> Result<(&Oidc, &OidcClient), Refusal> {
+pub(in crate::gateway) struct SignIn {
+    oidc: Option<Arc<Oidc>>,
+    client_secret: Option<SecretKey>,
+}
+
+impl SignIn {
+    pub(in crate::gateway) fn new(oidc: Option<Arc<Oidc>>, secrets: &Secrets) -> Self {
+        let client = oidc.as_ref().and_then(|oidc| oidc.config().client.as_ref());
+        let reference = client.and_then(|client| client.secret_ref.as_ref());
+        Self { client_secret: reference.map(|it| secrets.key(it, "clientSecret")), oidc }
+    }
+
+    /// Whether anybody could sign in as a member of this tier.
+    pub(super) fn knows_tier(&self, tier: &str) -> bool {
+        let settings = self.oidc.as_ref().map(|oidc| oidc.config());
+        settings.is_some_and(|oidc| oidc.client.is_some() && oidc.tiers.contains_key(tier))
+    }
+
+    fn settings(&self) -> Result<(&Oidc, &OidcClient), CallRefusal> {
         let settings =
             self.oidc.as_deref().and_then(|oidc| Some((oidc, oidc.config().client.as_ref()?)));
         settings.ok_or_else(|| unusable("auth.oidc.client is not set"))
@@ -96,8 +115,8 @@ impl Gateway {
         &self,
         attempt: &Attempt,
         base_url: &str,
-    ) -> Result<String, Refusal> {
-        let (oidc, client) = self.sign_in_settings()?;
+    ) -> Result<String, CallRefusal> {
+        let (oidc, client) = self.settings()?;
         let metadata = oidc.metadata().await?;
         let endpoint =
             metadata.authorization_endpoint.as_deref().and_then(|url| Url::parse(url).ok());
@@ -130,8 +149,8 @@ impl Gateway {
         attempt: &Attempt,
         code: &str,
         base_url: &str,
-    ) -> Result<Option<Claims>, Refusal> {
-        let (oidc, client) = self.sign_in_settings()?;
+    ) -> Result<Option<Claims>, CallRefusal> {
+        let (oidc, client) = self.settings()?;
         let Some(tokens) = self.exchange(attempt, code, base_url).await? else { return Ok(None) };
         let claims = oidc.verify(&tokens.id_token, &client.id).await?;
         if !attempt.is_answered_by(&claims) {
@@ -145,12 +164,12 @@ impl Gateway {
         attempt: &Attempt,
         code: &str,
         base_url: &str,
-    ) -> Result<Option<Tokens>, Refusal> {
-        let (oidc, client) = self.sign_in_settings()?;
+    ) -> Result<Option<Tokens>, CallRefusal> {
+        let (oidc, client) = self.settings()?;
         let metadata = oidc.metadata().await?;
         let endpoint = metadata.token_endpoint.as_deref();
         let endpoint = endpoint.ok_or_else(|| unusable("the issuer has no token endpoint"))?;
-        let (secret, redirect_uri) = (self.client_secret(client)?, redirect_uri(base_url));
+        let (secret, redirect_uri) = (self.client_secret()?, redirect_uri(base_url));
         let mut form = vec![
             ("grant_type", "authorization_code"),
             ("code", code),
@@ -173,13 +192,13 @@ impl Gateway {
         }
     }
 
-    fn client_secret(&self, client: &OidcClient) -> Result<Option<String>, Refusal> {
-        let read = |reference| {
-            let secret = self.executor.secret(reference, "clientSecret").get();
+    fn client_secret(&self) -> Result<Option<String>, CallRefusal> {
+        let read = |key: &SecretKey| {
+            let secret = key.get();
             let secret = secret.and_then(|bytes| String::from_utf8(bytes.into()).ok());
             secret.ok_or_else(|| unusable("the Secret of auth.oidc.client is missing or empty"))
         };
-        client.secret_ref.as_ref().map(read).transpose()
+        self.client_secret.as_ref().map(read).transpose()
     }
 
     /// Customers may share an issuer and its group names, so `requiredClaims` holds here too.
@@ -194,7 +213,11 @@ impl Gateway {
 }
 
 /// An issuer that keeps to the letter of the standard tells of groups only at its userinfo endpoint.
-async fn with_userinfo(oidc: &Oidc, claims: Claims, access_token: &str) -> Result<Claims, Refusal> {
+async fn with_userinfo(
+    oidc: &Oidc,
+    claims: Claims,
+    access_token: &str,
+) -> Result<Claims, CallRefusal> {
     let metadata = oidc.metadata().await?;
     let is_complete = claims.contains_key(GROUPS) && oidc.admits(&claims);
     let Some(endpoint) = metadata.userinfo_endpoint.as_deref().filter(|_| !is_complete) else {

@@ -7,27 +7,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::evidence::Trail;
 use super::policy::Mode;
+use super::trail::Trail;
 use super::web_url;
 use crate::executor::Failure;
 use crate::outcome::{JsonText, Outcome};
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 use crate::store::{Event, Id, RunState};
 
 /// The reply of a live run and of `runs_get`. A run in the store keeps it, to give it again.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(super) struct RunReport {
     id: String,
     mode: Mode,
     pub(super) status: RunState,
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<Id>,
-    /// Written by [`Answer::to_json`].
+    /// Written by [`RunReport::to_json`].
     #[serde(default, skip_serializing, deserialize_with = "even_null")]
     pub(super) result: Option<JsonText>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) error: Option<Refusal>,
+    pub(super) error: Option<CallRefusal>,
     #[serde(skip_serializing_if = "Option::is_none")]
     web_url: Option<String>,
     receipt: Receipt,
@@ -45,7 +45,7 @@ fn even_null<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<JsonTex
     <&RawValue>::deserialize(json).map(|json| Some(JsonText::of(&json)))
 }
 
-impl Answer {
+impl RunReport {
     /// The run as its trail has it, with no result yet.
     pub(super) fn of(trail: &Trail) -> Self {
         Self {
@@ -69,11 +69,11 @@ impl Answer {
     }
 
     /// To the caller who waited for it, a run that did not succeed is a refusal.
-    pub(super) fn into_outcome(self) -> Result<Outcome, Refusal> {
+    pub(super) fn into_outcome(self) -> Result<Outcome, CallRefusal> {
         self.refusal().map_or_else(|| Ok(Outcome::Json(self.to_json())), Err)
     }
 
-    pub(super) fn refusal(&self) -> Option<Refusal> {
+    pub(super) fn refusal(&self) -> Option<CallRefusal> {
         let mut refusal = self.error.clone()?;
         refusal.details["outcome"] = json!(self.status);
         refusal.details["receipt"] = json!(self.receipt);
@@ -97,14 +97,14 @@ pub(super) struct Conclusion {
     state: RunState,
     pub(super) reach: Reach,
     backend_status: Option<u16>,
-    result: Option<Result<Outcome, Refusal>>,
+    result: Option<Result<Outcome, CallRefusal>>,
 }
 
 impl Conclusion {
     pub(super) fn of(
         reply: Result<Reply, Failure>,
         risk: Risk,
-        read: impl FnOnce(Reply) -> Result<Outcome, Refusal>,
+        read: impl FnOnce(Reply) -> Result<Outcome, CallRefusal>,
     ) -> Self {
         let (status, sent, result) = match reply {
             Ok(reply) => (Some(reply.status), true, read(reply)),
@@ -131,7 +131,7 @@ impl Conclusion {
             "The outcome is unknown: {reason}. It may have taken effect, and it will not be sent \
              again. Check before you repeat it under a new idempotency_key."
         );
-        let result = Some(Err(Refusal::new(Code::OutcomeUnknown, message)));
+        let result = Some(Err(CallRefusal::new(Code::OutcomeUnknown, message)));
         Self { state: RunState::Unknown, result, ..Self::cancelled() }
     }
 
@@ -145,21 +145,21 @@ impl Conclusion {
     }
 
     /// Also writes the ending into the trail.
-    pub(super) fn answer(self, trail: &mut Trail, web_url: Option<&str>) -> Answer {
+    pub(super) fn report(self, trail: &mut Trail, web_url: Option<&str>) -> RunReport {
         trail.status = self.state;
         trail.backend_status = self.backend_status;
         if self.reach < Reach::MayHaveRun {
             trail.credits = 0;
         }
-        let mut answer = Answer::of(trail);
+        let mut report = RunReport::of(trail);
         match self.result {
             Some(Ok(outcome)) => {
-                let result = answer.result.insert(outcome.into_json());
-                answer.web_url = web_url.and_then(|url| web_url::with_result(url, result.as_str()));
+                let result = report.result.insert(outcome.into_json());
+                report.web_url = web_url.and_then(|url| web_url::with_result(url, result.as_str()));
             }
-            Some(Err(refusal)) => answer.error = Some(refusal),
+            Some(Err(refusal)) => report.error = Some(refusal),
             None => {}
         }
-        answer
+        report
     }
 }

@@ -8,23 +8,23 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{CallRefusal, Code};
 
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// Where a request reached the runtime, with no trailing slash and no `/mcp`.
 #[derive(Clone, Debug)]
-pub struct BaseUrl(pub String);
+pub(crate) struct BaseUrl(pub(crate) String);
 
 /// What a request says of the address that it was sent to. Few requests need it spelled out.
 #[derive(Clone, Default)]
-pub(crate) struct Arrival {
+pub(crate) struct RequestAddress {
     host: Option<HeaderValue>,
     /// Anybody can claim this, and gains only links of their own that start with `https`.
     proxy_scheme: Option<HeaderValue>,
 }
 
-impl Arrival {
+impl RequestAddress {
     pub(crate) fn of(headers: &HeaderMap) -> Self {
         Self {
             host: headers.get(HOST).cloned(),
@@ -45,7 +45,10 @@ impl Arrival {
 }
 
 /// A page on another site must not drive the runtime through its visitor's browser.
-pub(super) fn check_origin(headers: &HeaderMap, public_url: Option<&str>) -> Result<(), Refusal> {
+pub(crate) fn check_origin(
+    headers: &HeaderMap,
+    public_url: Option<&str>,
+) -> Result<(), CallRefusal> {
     let Some(origin) = headers.get(ORIGIN) else { return Ok(()) };
     let origin = origin.to_str().ok().and_then(|text| Url::parse(text).ok());
     let public = public_url.and_then(|text| Url::parse(text).ok());
@@ -56,16 +59,16 @@ pub(super) fn check_origin(headers: &HeaderMap, public_url: Option<&str>) -> Res
     if origin.is_some_and(is_ours) {
         return Ok(());
     }
-    Err(Refusal::new(Code::Forbidden, "Requests from this Origin are not accepted."))
+    Err(CallRefusal::new(Code::Forbidden, "Requests from this Origin are not accepted."))
 }
 
 /// With no authentication, only this keeps out a site that rebinds its own name to loopback.
-pub(super) fn check_loopback_host(headers: &HeaderMap) -> Result<(), Refusal> {
+pub(crate) fn check_loopback_host(headers: &HeaderMap) -> Result<(), CallRefusal> {
     if headers.get(HOST).and_then(authority).is_some_and(|host| is_loopback(host.host())) {
         return Ok(());
     }
     let message = "Without authentication, the Host must be localhost or a loopback address.";
-    Err(Refusal::new(Code::Forbidden, message))
+    Err(CallRefusal::new(Code::Forbidden, message))
 }
 
 fn authority(host: &HeaderValue) -> Option<Authority> {
@@ -85,10 +88,10 @@ mod tests {
     fn the_public_url_wins_over_what_a_proxy_says() {
         let headers = [(HOST, "b.test"), (FORWARDED_PROTO, "https, http")];
         let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
-        let arrival = Arrival::of(&HeaderMap::from_iter(headers));
-        assert_eq!(arrival.base_url(Some("http://a.test/acme/mcp")).0, "http://a.test/acme");
-        assert_eq!(arrival.base_url(None).0, "https://b.test");
-        assert_eq!(Arrival::default().base_url(None).0, "http://localhost");
+        let address = RequestAddress::of(&HeaderMap::from_iter(headers));
+        assert_eq!(address.base_url(Some("http://a.test/acme/mcp")).0, "http://a.test/acme");
+        assert_eq!(address.base_url(None).0, "https://b.test");
+        assert_eq!(RequestAddress::default().base_url(None).0, "http://localhost");
     }
 
     #[test]

@@ -20,13 +20,13 @@ use super::wire::Wire;
 pub(super) const NO_ID: Bytes = Bytes::from_static(b"null");
 
 /// The response to one request.
-pub(super) struct Answer {
+pub(super) struct RpcResponse {
     /// As JSON.
     pub(super) id: Bytes,
     pub(super) result: Result<Wire, RpcError>,
 }
 
-impl Answer {
+impl RpcResponse {
     pub(super) fn into_wire(self) -> Wire {
         let rest = match self.result {
             Ok(result) => result.after(r#","result":"#),
@@ -36,7 +36,7 @@ impl Answer {
     }
 }
 
-impl IntoResponse for Answer {
+impl IntoResponse for RpcResponse {
     fn into_response(mut self) -> Response {
         let Err(error) = &mut self.result else { return json(self.into_wire()) };
         let (status, refusal) = (error.status, error.refusal.take());
@@ -57,12 +57,12 @@ pub(super) fn json(wire: Wire) -> Response {
 pub(super) struct Watched {
     pub(super) token: Box<RawValue>,
     pub(super) progress: Receiver<Progress>,
-    pub(super) call: BoxFuture<'static, Answer>,
+    pub(super) call: BoxFuture<'static, RpcResponse>,
 }
 
 enum Step {
     Progressed(Wire, Watched),
-    Answered(Answer),
+    Answered(RpcResponse),
 }
 
 impl Watched {
