@@ -47,12 +47,25 @@ spec:
                     description: How a credential is sent. Each Installation brings its own.
                     nullable: true
                     properties:
+                      audience:
+                        description: The API that the token is for, as Auth0 names it, for `clientCredentials`.
+                        nullable: true
+                        type: string
+                      form:
+                        additionalProperties:
+                          type: string
+                        description: Other fields of the token request, for `clientCredentials`.
+                        type: object
                       name:
                         description: The name of the header or query parameter.
                         nullable: true
                         type: string
                       prefix:
                         description: Text before the token in a header, such as `token `.
+                        nullable: true
+                        type: string
+                      resource:
+                        description: The API that the token is for, as RFC 8707 names it, for `clientCredentials`.
                         nullable: true
                         type: string
                       scopes:
@@ -83,11 +96,35 @@ spec:
                       rule: "!(self.type in ['header', 'query']) || has(self.name)"
                     - message: clientCredentials needs a tokenUrl
                       rule: self.type != 'clientCredentials' || has(self.tokenUrl)
+                    - message: audience, resource and form are for clientCredentials
+                      rule: >-
+                        self.type == 'clientCredentials' || !(has(self.audience) || has(self.resource)
+                        || has(self.form))
+                  headers:
+                    additionalProperties:
+                      description: Exactly one of `value` and `secretKey`.
+                      maxProperties: 1
+                      minProperties: 1
+                      properties:
+                        secretKey:
+                          description: The key of the customer's Secret that holds the value.
+                          nullable: true
+                          type: string
+                        value:
+                          description: The header's value, the same for every customer.
+                          nullable: true
+                          type: string
+                      type: object
+                    description: Headers for every request, such as a version in `Accept` or a second key.
+                    type: object
                   identity:
                     description: How the verified subject reaches the backend.
-                    maxProperties: 1
-                    minProperties: 1
                     nullable: true
+                    oneOf:
+                    - required:
+                      - header
+                    - required:
+                      - tokenExchange
                     properties:
                       header:
                         description: Sets a header from a claim of the caller's token.
@@ -103,6 +140,15 @@ spec:
                         required:
                         - name
                         type: object
+                      otherwise:
+                        description: |-
+                          `credential` lets a caller who is no person, such as an API key, call with the customer's
+                          credential alone. Without it, such a caller is refused for every tool.
+                        enum:
+                        - credential
+                        - null
+                        nullable: true
+                        type: string
                       tokenExchange:
                         description: |-
                           Trades the caller's token for one that the backend takes (RFC 8693), as the client named

@@ -9,11 +9,13 @@ use countersign_contract::Binding;
 use countersign_contract::config::BackendSpec;
 use http::StatusCode;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::call::Sent;
-use crate::credentials::{Cache, Credentials, Proof, required};
+use crate::credentials::{Credentials, Proof, SubjectCache, required};
+use crate::error::REASON_BYTES;
 use crate::fetch::DISCOVERY_TIMEOUT;
-use crate::mcp::{self, Link, Question, Session};
+use crate::mcp::{self, Channel, RpcRequest, Session};
 use crate::redact::Redactor;
 use crate::request::{self, Reserved};
 use crate::secret::Keys;
@@ -23,6 +25,8 @@ use crate::{Call, Client, Error, ErrorKind, Reply, Secret, Subject, graphql};
 const DISCOVERY_LIMIT: usize = 64 << 20;
 const FAILURE_BODY_BYTES: usize = 64 << 10;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A stream that stays open is read until this long before the timeout, or for nine tenths of it.
+const STREAM_MARGIN: Duration = Duration::from_secs(1);
 
 /// Clones share their connections, tokens and sessions.
 #[derive(Clone)]
@@ -49,17 +53,20 @@ struct Access {
     keys: Option<Arc<Keys>>,
     client: Client,
     credentials: Credentials,
-    sessions: Cache<Session>,
+    sessions: SubjectCache<Session>,
     /// Hides the address and the credential.
     redactor: Redactor,
 }
 
-/// An operation, ready to send.
+/// A request, ready to send.
 enum Prepared<'a> {
-    Http(Request),
+    /// An HTTP operation, whose reply may be a stream.
+    Operation(Request),
+    /// A description or a job's status, which is of use only when it is whole.
+    Document(Request),
     /// With the root field to unwrap, if not the whole of `data`.
     Graphql(Request, Option<&'a str>),
-    Mcp(Question<'a>),
+    Mcp(RpcRequest<'a>),
 }
 
 impl Backend {
@@ -100,6 +107,12 @@ impl Backend {
         self.0.spec.identity.is_some()
     }
 
+    /// Whether a text, such as a part of a reply's header, holds the address or the credential.
+    pub fn is_revealed_by(&self, text: &str) -> bool {
+        let access = self.0.access.load();
+        access.as_ref().map_or(&self.0.redactor, |access| &access.redactor).finds(text)
+    }
+
     /// Calls an operation with a JSON object of validated arguments. Dropping the future cancels.
     ///
     /// An HTTP operation's reply is returned whatever its status. Whatever reports a failure has
@@ -126,7 +139,7 @@ impl Backend {
         let request = request.filter(|request| request.origin == self.0.endpoint.origin);
         let request = request.ok_or(ErrorKind::Redirect("it leads to another origin"))?;
         self.require_secret()?;
-        self.run(&Prepared::Http(request), &Call { mutates: false, ..*call }).await
+        self.run(&Prepared::Document(request), &Call { mutates: false, ..*call }).await
     }
 
     /// Whether the credential is usable and the backend takes connections. It sends no request.
@@ -151,9 +164,12 @@ impl Backend {
         let access = self.access()?;
         let list = async {
             let proof = access.credentials.proof(None).await?;
-            let link = Link { route: self.route(&access, &proof), call: &call, sent: &sent };
-            let server =
-                mcp::Server { endpoint: &self.0.endpoint, sessions: &Cache::default(), link };
+            let channel = Channel { route: self.route(&access, &proof), call: &call, sent: &sent };
+            let server = mcp::Server {
+                endpoint: &self.0.endpoint,
+                sessions: &SubjectCache::default(),
+                channel,
+            };
             server.list_tools().await.map_err(|error| error.redacted(&access.redactor_for(&proof)))
         };
         call.bound(&sent, list).await
@@ -167,7 +183,7 @@ impl Backend {
 
     pub(crate) async fn send(&self, request: Request, call: &Call<'_>) -> Result<Reply, Error> {
         if request.origin == self.0.endpoint.origin {
-            self.run(&Prepared::Http(request), call).await
+            self.run(&Prepared::Document(request), call).await
         } else {
             self.0.abroad.send(&request, call).await
         }
@@ -178,25 +194,28 @@ impl Backend {
         Ok(match binding {
             Binding::Http(binding) => {
                 let (origin, base_path) = (&endpoint.origin, base_path.as_deref());
-                Prepared::Http(request::build(binding, arguments, origin, base_path, reserved)?)
+                Prepared::Operation(request::build(
+                    binding, arguments, origin, base_path, reserved,
+                )?)
             }
             Binding::Graphql(binding) => {
                 let request = graphql::request(endpoint, &binding.document(), arguments)?;
                 Prepared::Graphql(request, Some(&binding.field))
             }
-            Binding::Mcp(binding) => Prepared::Mcp(Question::call(binding, arguments)?),
+            Binding::Mcp(binding) => Prepared::Mcp(RpcRequest::call(binding, arguments)?),
         })
     }
 
     async fn run(&self, prepared: &Prepared<'_>, call: &Call<'_>) -> Result<Reply, Error> {
         let access = self.access()?;
         let sent = Sent::default();
+        let stream_deadline = Instant::now() + call.timeout - STREAM_MARGIN.min(call.timeout / 10);
         let attempts = async {
             let mut may_repeat = !call.mutates;
             loop {
                 let proof = access.credentials.proof(call.subject).await?;
-                let link = Link { route: self.route(&access, &proof), call, sent: &sent };
-                let outcome = self.attempt(prepared, &access, link).await;
+                let channel = Channel { route: self.route(&access, &proof), call, sent: &sent };
+                let outcome = self.attempt(prepared, &access, channel, stream_deadline).await;
                 if let Some(token) = proof.token().filter(|_| is_unauthorized(&outcome)) {
                     token.reject();
                     if std::mem::take(&mut may_repeat) {
@@ -213,25 +232,32 @@ impl Backend {
         &self,
         prepared: &Prepared<'_>,
         access: &Access,
-        link: Link<'_>,
+        channel: Channel<'_>,
+        stream_deadline: Instant,
     ) -> Result<Reply, Error> {
-        let Link { route, call, sent } = link;
+        let Channel { route, call, sent } = channel;
         let redactor = || access.redactor_for(route.proof);
         let request = match prepared {
-            Prepared::Http(request) | Prepared::Graphql(request, _) => request,
-            Prepared::Mcp(question) => {
+            Prepared::Operation(request)
+            | Prepared::Document(request)
+            | Prepared::Graphql(request, _) => request,
+            Prepared::Mcp(rpc) => {
                 let server =
-                    mcp::Server { endpoint: &self.0.endpoint, sessions: &access.sessions, link };
-                let result = Box::pin(server.ask(question)).await?;
+                    mcp::Server { endpoint: &self.0.endpoint, sessions: &access.sessions, channel };
+                let result = Box::pin(server.ask(rpc)).await?;
                 return mcp::finished(result, redactor).map(Reply::json);
             }
         };
-        let mut reply = route.send(request, call, sent).await?.read(call).await?;
+        let response = route.send(request, call, sent).await?;
+        let mut reply = match prepared {
+            Prepared::Operation(_) => response.read_until(stream_deadline, call).await?,
+            _ => response.read(call).await?,
+        };
         if let Prepared::Graphql(_, field) = prepared {
-            let data = graphql::data(&reply)?;
-            return field
-                .map_or(Ok(data.clone()), |field| graphql::field(&data, field))
-                .map(Reply::json);
+            reply = graphql::result(&reply, *field)?;
+        }
+        if let Some(errors) = &mut reply.graphql_errors {
+            *errors = redactor().excerpt(errors.as_bytes(), REASON_BYTES);
         }
         if !reply.status.is_success() {
             reply.body = redactor().excerpt(&reply.body, FAILURE_BODY_BYTES).into();
@@ -281,11 +307,11 @@ impl Access {
             _ => trust.clone(),
         };
         let credentials = match keys.as_deref() {
-            None if spec.needs_secret() => Credentials::default(),
+            None if spec.needs_secret() => Credentials::anonymous(spec)?,
             keys => Credentials::new(spec, keys.unwrap_or(&Keys::Absent), abroad, &mut redactor)?,
         };
         let client = Client::trusting(trust);
-        Ok(Self { keys, client, credentials, sessions: Cache::default(), redactor })
+        Ok(Self { keys, client, credentials, sessions: SubjectCache::default(), redactor })
     }
 
     /// Also hides the token that this one call showed.

@@ -13,10 +13,10 @@ const SMALL_BYTES: usize = 128 << 10;
 
 /// A number of bytes, shared by its clones.
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<Ledger>);
+pub struct Budget(Arc<Usage>);
 
 #[derive(Debug)]
-struct Ledger {
+struct Usage {
     limit: usize,
     reserve: usize,
     used: AtomicUsize,
@@ -25,7 +25,7 @@ struct Ledger {
 impl Budget {
     /// Large bodies stop at `limit`. Small ones go on into the `reserve`.
     pub fn new(limit: usize, reserve: usize) -> Self {
-        Self(Arc::new(Ledger { limit, reserve, used: AtomicUsize::new(0) }))
+        Self(Arc::new(Usage { limit, reserve, used: AtomicUsize::new(0) }))
     }
 
     /// The reserve is gone too, so no new work should start.
@@ -62,7 +62,7 @@ impl Reservation {
     /// Grows to cover a body of `size` bytes. False when the budget cannot spare them.
     #[must_use]
     pub fn cover(&mut self, size: usize) -> bool {
-        let Ledger { limit, used, .. } = &*self.budget.0;
+        let Usage { limit, used, .. } = &*self.budget.0;
         let more = size.saturating_sub(self.held);
         let is_free = more == 0 || size <= SMALL_BYTES;
         let take = |used: usize| used.checked_add(more).filter(|used| is_free || used <= limit);

@@ -1,10 +1,11 @@
 //! What goes into a call beside its arguments, and what comes back.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::{HeaderValue, StatusCode};
+use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
@@ -99,7 +100,13 @@ pub struct Reply {
     pub location: Option<String>,
     /// The path and query that answered, when redirects led elsewhere on the same origin.
     pub(crate) moved_to: Option<String>,
-    pub retry_after: Option<HeaderValue>,
+    /// An HTTP operation's other headers, as they came. They may name the backend or repeat its
+    /// credential: see [`Backend::is_revealed_by`](crate::Backend::is_revealed_by).
+    pub headers: HeaderMap,
+    /// A stream had not ended at the call's time or size limit. `body` has its whole events so far.
+    pub still_open: bool,
+    /// What a GraphQL server reported beside the partial result in `body`, redacted and bounded.
+    pub graphql_errors: Option<String>,
     /// For MCP, the `result` of `tools/call`; for GraphQL, the root field's value.
     pub body: Bytes,
 }
@@ -111,9 +118,24 @@ impl Reply {
             content_type: Some(crate::json::MEDIA_TYPE),
             location: None,
             moved_to: None,
-            retry_after: None,
+            headers: HeaderMap::new(),
+            still_open: false,
+            graphql_errors: None,
             body,
         }
+    }
+
+    /// How long the backend asks to wait, whether it gives seconds or a date.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let text = |name| self.headers.get(name)?.to_str().ok().map(str::trim);
+        let date = |name| httpdate::parse_http_date(text(name)?).ok();
+        if let Ok(seconds) = text(RETRY_AFTER)?.parse() {
+            return Some(Duration::from_secs(seconds));
+        }
+        // By the backend's own clock, which may differ from ours.
+        let now = date(DATE).unwrap_or_else(SystemTime::now);
+        let wait = date(RETRY_AFTER)?.duration_since(now).unwrap_or_default();
+        Some(Duration::from_secs(wait.as_secs() + u64::from(wait.subsec_nanos() > 0)))
     }
 
     pub(crate) fn refusal(&self) -> Error {

@@ -6,25 +6,25 @@ use serde_json::Value;
 
 use crate::redact::Redactor;
 
-const REASON_BYTES: usize = 2048;
+pub(crate) const REASON_BYTES: usize = 2048;
 
 /// Why there is no result. Its `Display` names no address and no credential, so a customer may
 /// see it.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.kind)]
-pub struct Error(Box<Failure>);
+pub struct Error(Box<ErrorDetails>);
 
 #[derive(Debug)]
-struct Failure {
+struct ErrorDetails {
     kind: ErrorKind,
     sent: bool,
     cause: Option<String>,
-    fault: Option<Fault>,
+    fault: Option<RpcError>,
 }
 
 /// An upstream MCP server's JSON-RPC error.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Fault {
+pub struct RpcError {
     pub code: i64,
     pub message: String,
     /// Null when there is none.
@@ -36,11 +36,13 @@ pub struct Fault {
 pub enum ErrorKind {
     #[error("the backend is not configured correctly: {0}")]
     Configure(&'static str),
+    #[error("the backend is not configured correctly: {name:?} in its headers {problem}")]
+    Header { name: String, problem: &'static str },
     /// The caller's fault, unlike every other kind.
     #[error("argument {name:?} {problem}")]
     Argument { name: String, problem: &'static str },
     #[error("the backend's credential is not usable: its key {key:?} {problem}")]
-    Credential { key: &'static str, problem: &'static str },
+    Credential { key: String, problem: &'static str },
     #[error("the caller's identity cannot be passed to the backend: {0}")]
     Identity(String),
     #[error("no token for the backend could be obtained: {0}")]
@@ -61,6 +63,11 @@ pub enum ErrorKind {
     OverBudget,
     #[error("the backend's redirect was not followed: {0}")]
     Redirect(&'static str),
+    #[error(
+        "the backend speaks MCP's old HTTP+SSE transport, which is not supported; set backend.url \
+         to its Streamable HTTP endpoint, which often ends in /mcp"
+    )]
+    OldMcpTransport,
     #[error("the backend's reply could not be read: {0}")]
     Decode(&'static str),
     /// An MCP or GraphQL error, or a failed fetch. An HTTP operation's 4xx or 5xx is a `Reply`.
@@ -83,7 +90,7 @@ impl Error {
     }
 
     /// The JSON-RPC error behind an [`ErrorKind::Refused`], redacted like its reason.
-    pub fn fault(&self) -> Option<&Fault> {
+    pub fn fault(&self) -> Option<&RpcError> {
         self.0.fault.as_ref()
     }
 
@@ -104,7 +111,7 @@ impl Error {
         self
     }
 
-    pub(crate) fn of_fault(status: u16, fault: Fault) -> Self {
+    pub(crate) fn of_fault(status: u16, fault: RpcError) -> Self {
         let reason = format!("{} (MCP error {})", fault.message, fault.code);
         let mut error = Self::from(ErrorKind::Refused { status, reason });
         error.0.fault = Some(fault);
@@ -134,6 +141,6 @@ impl ErrorKind {
 
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Failure { kind, sent: false, cause: None, fault: None }))
+        Self(Box::new(ErrorDetails { kind, sent: false, cause: None, fault: None }))
     }
 }

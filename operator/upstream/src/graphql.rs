@@ -1,6 +1,5 @@
 //! GraphQL over HTTP.
 
-use bytes::Bytes;
 use http::HeaderValue;
 use http::header::ACCEPT;
 use serde::{Deserialize, Serialize};
@@ -25,38 +24,44 @@ pub(crate) fn request(endpoint: &Request, query: &str, variables: &str) -> Resul
     Ok(endpoint.clone().posting(json::MEDIA_TYPE, body).with(ACCEPT, ACCEPTED))
 }
 
-#[derive(Deserialize)]
-struct Answer<'a> {
+#[derive(Default, Deserialize)]
+struct GraphqlResponse<'a> {
     #[serde(borrow)]
     data: Option<&'a RawValue>,
     errors: Option<Vec<Value>>,
 }
 
-/// The reply's `data`. With `errors` beside it, it is partial, and so an error too.
-pub(crate) fn data(reply: &Reply) -> Result<Bytes, Error> {
-    match serde_json::from_slice(&reply.body) {
-        Ok(Answer { errors: Some(errors), data }) if !errors.is_empty() => {
-            let mut reason = errors.iter().map(describe).collect::<Vec<_>>().join("; ");
-            if data.is_some_and(has_a_result) {
-                reason.insert_str(0, "the operation ran, but part of its result failed: ");
-            }
+/// The value of the root `field`, or without one the whole of `data`.
+///
+/// A value that comes with errors is partial, and the reply carries both. Errors with no value are
+/// a failure.
+pub(crate) fn result(reply: &Reply, field: Option<&str>) -> Result<Reply, Error> {
+    let response = serde_json::from_slice::<GraphqlResponse>(&reply.body).unwrap_or_default();
+    let value = match field {
+        Some(name) => response.data.and_then(|data| member(data, name)),
+        None => response.data,
+    };
+    let errors = response.errors.filter(|errors| !errors.is_empty());
+    let errors = errors.map(|errors| errors.iter().map(describe).collect::<Vec<_>>().join("; "));
+    let is_partial = field.is_some() && value.is_some_and(|value| !json::is_null(value));
+    match (value, errors) {
+        (_, Some(reason)) if !is_partial => {
             Err(ErrorKind::Refused { status: reply.status.as_u16(), reason }.into())
         }
-        _ if !reply.status.is_success() => Err(reply.refusal()),
-        Ok(Answer { data: Some(data), .. }) => Ok(reply.body.slice_ref(data.get().as_bytes())),
+        (_, None) if !reply.status.is_success() => Err(reply.refusal()),
+        (Some(value), graphql_errors) => {
+            let body = reply.body.slice_ref(value.get().as_bytes());
+            Ok(Reply { graphql_errors, ..Reply::json(body) })
+        }
+        _ if response.data.is_some() => {
+            Err(ErrorKind::Decode("it lacks the field that was asked for").into())
+        }
         _ => Err(ErrorKind::Decode("it is not a GraphQL response").into()),
     }
 }
 
-fn has_a_result(data: &RawValue) -> bool {
-    let fields = serde_json::from_str::<Members>(data.get()).unwrap_or_default();
-    fields.0.iter().any(|(_, value)| !json::is_null(value))
-}
-
-pub(crate) fn field(data: &Bytes, name: &str) -> Result<Bytes, Error> {
-    let value = serde_json::from_slice::<Members>(data).ok().and_then(|data| data.get(name));
-    let value = value.ok_or(ErrorKind::Decode("it lacks the field that was asked for"))?;
-    Ok(data.slice_ref(value.get().as_bytes()))
+fn member<'a>(object: &'a RawValue, name: &str) -> Option<&'a RawValue> {
+    serde_json::from_str::<Members>(object.get()).ok()?.get(name)
 }
 
 /// The message, its code and its place, but not the stack trace that `extensions` often holds.

@@ -34,6 +34,10 @@ impl Redactor {
         self.words.sort_by_key(|word| Reverse(word.len()));
     }
 
+    pub(crate) fn finds(&self, text: &str) -> bool {
+        self.words.iter().any(|word| text.contains(word))
+    }
+
     pub(crate) fn redact(&self, text: &str) -> String {
         self.words.iter().fold(text.to_owned(), |text, word| {
             if text.contains(word) { text.replace(word, MASK) } else { text }

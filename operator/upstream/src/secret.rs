@@ -13,9 +13,9 @@ const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// A Kubernetes Secret, or what stands for one. Clones share what was read.
 #[derive(Clone)]
-pub struct Secret(Arc<Source>);
+pub struct Secret(Arc<Storage>);
 
-enum Source {
+enum Storage {
     Fixed(Arc<Keys>),
     Mounted { path: PathBuf, last: ArcSwap<Reading> },
 }
@@ -41,12 +41,12 @@ impl Secret {
     /// It is read again when a second has passed, so rotation needs no restart.
     pub fn at(path: PathBuf) -> Self {
         let last = ArcSwap::from_pointee(Reading { at: Instant::now(), keys: read(&path).into() });
-        Self(Arc::new(Source::Mounted { path, last }))
+        Self(Arc::new(Storage::Mounted { path, last }))
     }
 
     pub fn fixed(keys: BTreeMap<String, Vec<u8>>) -> Self {
         let keys = keys.into_iter().map(|(key, value)| (key, trimmed(value))).collect();
-        Self(Arc::new(Source::Fixed(Arc::new(Keys::Named(keys)))))
+        Self(Arc::new(Storage::Fixed(Arc::new(Keys::Named(keys)))))
     }
 
     /// A key's value, without a trailing line break. An empty value counts as missing.
@@ -63,8 +63,8 @@ impl Secret {
     /// The same allocation for as long as the content stays the same.
     pub(crate) fn keys(&self) -> Arc<Keys> {
         let (path, last) = match &*self.0 {
-            Source::Fixed(keys) => return keys.clone(),
-            Source::Mounted { path, last } => (path, last),
+            Storage::Fixed(keys) => return keys.clone(),
+            Storage::Mounted { path, last } => (path, last),
         };
         let reading = last.load();
         if reading.at.elapsed() < REREAD_AFTER {

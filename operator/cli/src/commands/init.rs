@@ -117,11 +117,10 @@ impl Init {
 
     fn spec(&self, name: &str, packed: Option<&Packed>) -> Result<SourceSpec> {
         let auth = self.auth.map(|kind| BackendAuth {
-            kind,
             name: self.auth_name.clone(),
             prefix: self.auth_prefix.clone(),
             token_url: self.token_url.clone(),
-            scopes: Vec::new(),
+            ..BackendAuth::new(kind)
         });
         match self.auth {
             Some(AuthKind::Header | AuthKind::Query) if self.auth_name.is_none() => {

@@ -91,9 +91,7 @@ impl Tool {
         if self.risk.mutates() && !reply.status.is_client_error() {
             message += &format!("\n{MAY_HAVE_RUN}");
         }
-        let wait =
-            reply.retry_after.as_ref().and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        if let Some(seconds) = wait {
+        if let Some(seconds) = reply.retry_after().map(|wait| wait.as_secs()) {
             message += &format!(" Try again in {seconds} s.");
             details["retry_after"] = seconds.into();
         }

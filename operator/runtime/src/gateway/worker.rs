@@ -219,6 +219,5 @@ fn is_passing(status: StatusCode) -> bool {
 }
 
 fn retry_after(reply: &Reply) -> Option<Duration> {
-    let seconds = reply.retry_after.as_ref()?.to_str().ok()?.trim().parse().ok()?;
-    Some(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
+    Some(reply.retry_after()?.min(LONGEST_RETRY_AFTER))
 }

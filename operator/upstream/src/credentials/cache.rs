@@ -9,7 +9,7 @@ use crate::Error;
 const CAPACITY: usize = 1024;
 
 /// Calls that want the same missing value wait for one of them to obtain it.
-pub(crate) struct Cache<T>(Mutex<HashMap<String, Entry<T>>>);
+pub(crate) struct SubjectCache<T>(Mutex<HashMap<String, Entry<T>>>);
 
 struct Entry<T> {
     used: Instant,
@@ -18,13 +18,13 @@ struct Entry<T> {
 
 type Slot<T> = Arc<tokio::sync::Mutex<Option<Arc<T>>>>;
 
-impl<T> Default for Cache<T> {
+impl<T> Default for SubjectCache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Cache<T> {
+impl<T> SubjectCache<T> {
     pub(crate) async fn get_or_obtain<F: Future<Output = Result<T, Error>>>(
         &self,
         key: &str,

@@ -1,15 +1,17 @@
 //! Turns a Secret's keys and a verified subject into what a backend is shown.
 
 mod cache;
+mod headers;
 mod oauth;
 mod proof;
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-pub(crate) use cache::Cache;
-use countersign_contract::config::{
-    AuthKind, BackendAuth, BackendSpec, IdentityHeader, TokenExchange,
-};
+pub(crate) use cache::SubjectCache;
+use countersign_contract::config::{AuthKind, BackendAuth, BackendSpec, IdentityHeader};
+use headers::Headers;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue};
 use oauth::Grants;
@@ -24,10 +26,10 @@ use crate::secret::Keys;
 use crate::transport::{Origin, parse_url};
 use crate::{Client, Error, ErrorKind, Subject};
 
-/// One version of a Secret, ready to send. The default sends nothing.
-#[derive(Default)]
+/// One version of a Secret, ready to send.
 pub(crate) struct Credentials {
     own: Option<Own>,
+    headers: Option<Arc<Headers>>,
     person: Option<Person>,
 }
 
@@ -40,13 +42,15 @@ enum Own {
 /// How a person is passed on.
 enum Person {
     Header { name: HeaderName, claim: String },
-    Exchange(Grants, TokenExchange),
+    Exchange(Grants),
 }
 
 impl Credentials {
     /// Refuses settings that no Secret could make work.
     pub(crate) fn check(spec: &BackendSpec) -> Result<(), Error> {
+        Self::anonymous(spec)?;
         if let Some(auth) = &spec.auth {
+            token_fields(auth)?;
             match auth.kind {
                 AuthKind::Header => drop(header_name(name_of(auth)?)?),
                 AuthKind::Query => drop(name_of(auth)?),
@@ -64,6 +68,12 @@ impl Credentials {
         }
     }
 
+    /// For discovery without a Secret: only the headers that are no secret.
+    pub(crate) fn anonymous(spec: &BackendSpec) -> Result<Self, Error> {
+        let headers = headers::resolve(spec, None, &mut Redactor::default())?;
+        Ok(Self { own: None, headers: shared(headers), person: None })
+    }
+
     /// Tells `redactor` of every secret that it takes from `keys`.
     pub(crate) fn new(
         spec: &BackendSpec,
@@ -71,7 +81,8 @@ impl Credentials {
         http: &Client,
         redactor: &mut Redactor,
     ) -> Result<Self, Error> {
-        let mut reader = Reader { keys, http, redactor };
+        let headers = shared(headers::resolve(spec, Some(keys), redactor)?);
+        let mut reader = SecretReader { keys, http, redactor };
         let own = spec.auth.as_ref().map(|auth| reader.own(auth)).transpose()?;
         let identity = spec.identity.as_ref();
         let person = match identity.map(|identity| (&identity.header, &identity.token_exchange)) {
@@ -80,20 +91,27 @@ impl Credentials {
                 claim: claim.as_deref().unwrap_or("sub").to_owned(),
             }),
             Some((_, Some(exchange))) => {
-                let grants = reader.grants(&exchange.token_url, &exchange.scopes)?;
-                Some(Person::Exchange(grants, exchange.clone()))
+                let fields = exchange.audience.iter().map(|it| ("audience".into(), it.clone()));
+                let grants =
+                    reader.grants(&exchange.token_url, &exchange.scopes, fields.collect())?;
+                Some(Person::Exchange(grants))
             }
             _ => None,
         };
-        Ok(Self { own, person })
+        Ok(Self { own, headers, person })
     }
 
     pub(crate) async fn proof(&self, subject: Option<Subject<'_>>) -> Result<Proof, Error> {
+        let headers = self.headers.clone();
         let identity = match self.person.as_ref().zip(subject) {
             // Alone: given both, a backend might prefer the customer's credential.
-            Some((Person::Exchange(grants, exchange), subject)) => {
-                let token = grants.exchanged(subject.token, exchange).await?;
-                return Ok(Proof { credential: Some(Credential::Token(token)), identity: None });
+            Some((Person::Exchange(grants), subject)) => {
+                let token = grants.exchanged(subject.token).await?;
+                return Ok(Proof {
+                    credential: Some(Credential::Token(token)),
+                    headers,
+                    identity: None,
+                });
             }
             Some((Person::Header { name, claim }, subject)) => {
                 Some((name.clone(), claim_value(subject, claim)?))
@@ -105,17 +123,17 @@ impl Credentials {
             Some(Own::Granted(grants)) => Some(Credential::Token(grants.own_token().await?)),
             None => None,
         };
-        Ok(Proof { credential, identity })
+        Ok(Proof { credential, headers, identity })
     }
 }
 
-struct Reader<'a> {
+struct SecretReader<'a> {
     keys: &'a Keys,
     http: &'a Client,
     redactor: &'a mut Redactor,
 }
 
-impl Reader<'_> {
+impl SecretReader<'_> {
     fn own(&mut self, auth: &BackendAuth) -> Result<Own, Error> {
         let prefix = auth.prefix.as_deref();
         Ok(Own::Fixed(match auth.kind {
@@ -130,7 +148,9 @@ impl Reader<'_> {
             }
             AuthKind::Basic => Credential::Header(AUTHORIZATION, self.basic()?),
             AuthKind::ClientCredentials => {
-                return self.grants(token_url(auth)?, &auth.scopes).map(Own::Granted);
+                return self
+                    .grants(token_url(auth)?, &auth.scopes, token_fields(auth)?)
+                    .map(Own::Granted);
             }
         }))
     }
@@ -152,29 +172,63 @@ impl Reader<'_> {
         Ok(value)
     }
 
-    fn grants(&mut self, token_url: &str, scopes: &[String]) -> Result<Grants, Error> {
+    fn grants(
+        &mut self,
+        token_url: &str,
+        scopes: &[String],
+        mut fields: Vec<(String, String)>,
+    ) -> Result<Grants, Error> {
+        if !scopes.is_empty() {
+            fields.push(("scope".into(), scopes.join(" ")));
+        }
         Ok(Grants {
             http: self.http.clone(),
             token_url: token_url.to_owned(),
             client_id: self.secret("clientId")?,
             client_secret: self.secret("clientSecret")?,
             secret_in_form: false.into(),
-            scope: scopes.join(" "),
-            tokens: Cache::default(),
+            fields,
+            tokens: SubjectCache::default(),
         })
     }
 
     fn secret(&mut self, key: &'static str) -> Result<String, Error> {
         let value = required(self.keys, key)?;
         self.redactor.hide(&value);
-        String::from_utf8(value.into())
-            .map_err(|_| ErrorKind::Credential { key, problem: "is not UTF-8 text" }.into())
+        String::from_utf8(value.into()).map_err(|_| {
+            ErrorKind::Credential { key: key.into(), problem: "is not UTF-8 text" }.into()
+        })
     }
 }
 
-pub(crate) fn required(keys: &Keys, key: &'static str) -> Result<Bytes, Error> {
-    keys.get(key)
-        .ok_or_else(|| ErrorKind::Credential { key, problem: "is missing or empty" }.into())
+pub(crate) fn required(keys: &Keys, key: &str) -> Result<Bytes, Error> {
+    keys.get(key).ok_or_else(|| {
+        ErrorKind::Credential { key: key.into(), problem: "is missing or empty" }.into()
+    })
+}
+
+/// Nothing for none, so that the usual call touches no shared counter.
+fn shared(headers: Headers) -> Option<Arc<Headers>> {
+    (!headers.is_empty()).then(|| headers.into())
+}
+
+/// What the settings add to a request for a token.
+fn token_fields(auth: &BackendAuth) -> Result<Vec<(String, String)>, ErrorKind> {
+    const SET_ELSEWHERE: [&str; 6] =
+        ["audience", "client_id", "client_secret", "grant_type", "resource", "scope"];
+    if auth.form.keys().any(|name| SET_ELSEWHERE.contains(&name.as_str())) {
+        return Err(ErrorKind::Configure(
+            "auth.form may not hold grant_type, client_id, client_secret, scope, audience or \
+             resource; they come from the Secret and from auth's own fields",
+        ));
+    }
+    let named = [("audience", &auth.audience), ("resource", &auth.resource)];
+    let named = named.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?)));
+    let fields: Vec<_> = named.chain(auth.form.clone()).collect();
+    if auth.kind != AuthKind::ClientCredentials && !fields.is_empty() {
+        return Err(ErrorKind::Configure("audience, resource and form are for clientCredentials"));
+    }
+    Ok(fields)
 }
 
 fn name_of(auth: &BackendAuth) -> Result<&str, ErrorKind> {
@@ -209,7 +263,7 @@ fn basic(username: &[u8], password: &[u8]) -> HeaderValue {
 }
 
 pub(crate) fn token_header(prefix: &str, token: &str) -> Result<HeaderValue, ErrorKind> {
-    let unusable = ErrorKind::Credential { key: "token", problem: "holds a line break" };
+    let unusable = ErrorKind::Credential { key: "token".into(), problem: "holds a line break" };
     sensitive(prefix, token.as_bytes()).ok_or(unusable)
 }
 

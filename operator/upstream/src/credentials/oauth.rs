@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use countersign_contract::config::TokenExchange;
 use http::{HeaderValue, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Cache, basic, sensitive};
+use super::{SubjectCache, basic, sensitive};
 use crate::request::percent;
 use crate::{Client, Error, ErrorKind, Reply};
 
@@ -57,12 +56,13 @@ pub(super) struct Grants {
     pub(super) client_secret: String,
     /// How the endpoint last took the secret.
     pub(super) secret_in_form: AtomicBool,
-    pub(super) scope: String,
-    pub(super) tokens: Cache<Token>,
+    /// What every request adds to its grant, such as `scope` and `audience`.
+    pub(super) fields: Vec<(String, String)>,
+    pub(super) tokens: SubjectCache<Token>,
 }
 
 #[derive(Default, Deserialize)]
-struct Answer {
+struct TokenResponse {
     access_token: Option<String>,
     /// A number, which some servers quote or give a fraction.
     #[serde(default)]
@@ -78,28 +78,20 @@ impl Grants {
 
     /// Kept by the subject's token rather than its name: two tokens of one person may grant
     /// different things.
-    pub(super) async fn exchanged(
-        &self,
-        subject_token: &str,
-        exchange: &TokenExchange,
-    ) -> Result<Arc<Token>, Error> {
+    pub(super) async fn exchanged(&self, subject_token: &str) -> Result<Arc<Token>, Error> {
         let obtain = || {
-            let mut form = vec![
+            self.obtain(vec![
                 ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
                 ("subject_token", subject_token),
                 ("subject_token_type", ACCESS_TOKEN),
                 ("requested_token_type", ACCESS_TOKEN),
-            ];
-            form.extend(exchange.audience.as_deref().map(|audience| ("audience", audience)));
-            self.obtain(form)
+            ])
         };
         self.tokens.get_or_obtain(subject_token, Token::is_usable, obtain).await
     }
 
     async fn obtain<'a>(&'a self, mut form: Vec<(&'a str, &'a str)>) -> Result<Token, Error> {
-        if !self.scope.is_empty() {
-            form.push(("scope", &self.scope));
-        }
+        form.extend(self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let asked = Instant::now();
         let (status, answer) = self.ask_either_way(&form).await?;
         let token = answer.access_token.as_deref().filter(|t| status.is_success() && !t.is_empty());
@@ -112,7 +104,10 @@ impl Grants {
     }
 
     /// Endpoints take a client's secret in a header or in the form, and do not say which.
-    async fn ask_either_way(&self, form: &[(&str, &str)]) -> Result<(StatusCode, Answer), Error> {
+    async fn ask_either_way(
+        &self,
+        form: &[(&str, &str)],
+    ) -> Result<(StatusCode, TokenResponse), Error> {
         let in_form = self.secret_in_form.load(Ordering::Relaxed);
         let (status, answer) = self.ask(form, in_form).await?;
         if !answer.may_blame_client(status) {
@@ -133,7 +128,7 @@ impl Grants {
         &self,
         form: &[(&str, &str)],
         secret_in_form: bool,
-    ) -> Result<(StatusCode, Answer), Error> {
+    ) -> Result<(StatusCode, TokenResponse), Error> {
         let (id, secret) = (self.client_id.as_str(), self.client_secret.as_str());
         let reply = if secret_in_form {
             let form = [form, &[("client_id", id), ("client_secret", secret)]].concat();
@@ -148,7 +143,7 @@ impl Grants {
     }
 }
 
-impl Answer {
+impl TokenResponse {
     fn lifetime(&self) -> Duration {
         let seconds = self.expires_in.as_f64().or_else(|| self.expires_in.as_str()?.parse().ok());
         let lifetime = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

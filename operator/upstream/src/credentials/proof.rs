@@ -4,12 +4,15 @@ use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::headers::Headers;
 use super::oauth::Token;
 
-/// What one request shows the backend: a credential, and the person that it acts for.
+/// What one request shows the backend: a credential, `backend.headers`, and the person that it
+/// acts for.
 #[derive(Clone)]
 pub(crate) struct Proof {
     pub(super) credential: Option<Credential>,
+    pub(super) headers: Option<Arc<Headers>>,
     pub(super) identity: Option<(HeaderName, HeaderValue)>,
 }
 
@@ -22,9 +25,12 @@ pub(super) enum Credential {
 }
 
 impl Proof {
-    pub(crate) const NONE: Self = Self { credential: None, identity: None };
+    pub(crate) const NONE: Self = Self { credential: None, headers: None, identity: None };
 
     pub(crate) fn add_to(&self, headers: &mut HeaderMap, target: &mut String) {
+        for (name, value) in self.headers.iter().flat_map(|headers| headers.iter()) {
+            headers.insert(name, value.clone());
+        }
         match &self.credential {
             Some(Credential::Header(name, value)) => {
                 let others = if *name == COOKIE { headers.get(COOKIE) } else { None };

@@ -24,7 +24,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 /// One call's way to the server.
 #[derive(Clone, Copy)]
-pub(crate) struct Link<'a> {
+pub(crate) struct Channel<'a> {
     pub(crate) route: Route<'a>,
     pub(crate) call: &'a Call<'a>,
     pub(crate) sent: &'a Sent,
@@ -36,7 +36,7 @@ struct Resumption {
     after: Duration,
 }
 
-impl Link<'_> {
+impl Channel<'_> {
     pub(super) async fn send(self, request: &Request) -> Result<Response, Error> {
         self.route.send(request, self.call, self.sent).await
     }
@@ -131,7 +131,7 @@ impl Link<'_> {
     }
 }
 
-fn is_stream(response: &Response) -> bool {
+pub(super) fn is_stream(response: &Response) -> bool {
     let media_type = response.headers.get(CONTENT_TYPE);
     response.status.is_success()
         && media_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream"))

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::json::{self, Json};
-use crate::{Error, ErrorKind, Fault};
+use crate::{Error, ErrorKind, RpcError};
 
 /// The revision without a handshake.
 pub(super) const STATELESS: &str = "2026-07-28";
@@ -21,7 +21,7 @@ pub(super) fn client_info() -> Value {
 
 /// A request, apart from what its era and session add.
 #[derive(Clone, Default, Serialize)]
-pub(crate) struct Question<'a> {
+pub(crate) struct RpcRequest<'a> {
     #[serde(skip)]
     pub(super) method: &'static str,
     #[serde(skip)]
@@ -34,7 +34,7 @@ pub(crate) struct Question<'a> {
     pub(super) cursor: Option<&'a str>,
 }
 
-impl<'a> Question<'a> {
+impl<'a> RpcRequest<'a> {
     pub(super) fn new(method: &'static str) -> Self {
         Self { method, ..Self::default() }
     }
@@ -58,7 +58,7 @@ impl<'a> Question<'a> {
         #[derive(Serialize)]
         struct Params<'a> {
             #[serde(flatten)]
-            question: &'a Question<'a>,
+            rpc: &'a RpcRequest<'a>,
             #[serde(rename = "_meta", skip_serializing_if = "Value::is_null")]
             meta: Value,
         }
@@ -71,7 +71,7 @@ impl<'a> Question<'a> {
         if wants_progress {
             meta["progressToken"] = id.into();
         }
-        encode(Some(id), self.method, Params { question: self, meta })
+        encode(Some(id), self.method, Params { rpc: self, meta })
     }
 }
 
@@ -98,7 +98,7 @@ pub(super) struct Incoming<'a> {
     pub(super) params: Option<&'a RawValue>,
     #[serde(borrow)]
     pub(super) result: Option<&'a RawValue>,
-    pub(super) error: Option<Fault>,
+    pub(super) error: Option<RpcError>,
 }
 
 fn mirrored(header: &McpHeader, arguments: &RawValue) -> Option<HeaderValue> {

@@ -1,10 +1,16 @@
 //! A client of upstream MCP servers: Streamable HTTP, with or without the handshake.
 //!
-//! It is not rmcp, because a call here takes the same route as any other, with the address guard,
-//! the reply limit and no second try for a mutation, and its result is passed on byte for byte.
+//! An *era* is a family of MCP revisions: before 2026-07-28 a client opens with the `initialize`
+//! handshake, and since then it sends each request alone. A [`Session`] is what all of one person's
+//! requests to one server carry. A [`Channel`] is one call's way to that server.
+//!
+//! This is not rmcp, the official SDK. That parses a result into its own types, where a result here
+//! is passed on byte for byte, with its numbers' digits. And a call here must take the same route as
+//! any other: through the address guard, within the reply limit, and never twice if it mutates.
 
 mod exchange;
 mod message;
+mod old_transport;
 mod session;
 
 use std::collections::HashSet;
@@ -12,15 +18,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-pub(crate) use exchange::Link;
-pub(crate) use message::Question;
+pub(crate) use exchange::Channel;
+pub(crate) use message::RpcRequest;
 use serde::Deserialize;
 use serde_json::{Value, json};
 pub(crate) use session::Session;
 
 use crate::budget::Meter;
 use crate::call::Sent;
-use crate::credentials::Cache;
+use crate::credentials::SubjectCache;
 use crate::redact::Redactor;
 use crate::transport::{Request, Route};
 use crate::{Call, Error, ErrorKind};
@@ -31,22 +37,22 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 /// One upstream server and the sessions that it has granted.
 pub(crate) struct Server<'a> {
     pub(crate) endpoint: &'a Request,
-    pub(crate) sessions: &'a Cache<Session>,
-    pub(crate) link: Link<'a>,
+    pub(crate) sessions: &'a SubjectCache<Session>,
+    pub(crate) channel: Channel<'a>,
 }
 
 impl Server<'_> {
     /// The `result` of a request, in a new session if the server has forgotten the old one.
-    pub(crate) async fn ask(&self, question: &Question<'_>) -> Result<Bytes, Error> {
+    pub(crate) async fn ask(&self, rpc: &RpcRequest<'_>) -> Result<Bytes, Error> {
         let mut renewed = false;
         loop {
             let session = self.session().await?;
-            let (id, request) = session.request(question, self.link.call.progress.is_some());
+            let (id, request) = session.request(rpc, self.channel.call.progress.is_some());
             let mut unanswered =
-                Cancellation { session: Some(&session), id, route: self.link.route };
+                Cancellation { session: Some(&session), id, route: self.channel.route };
             let outcome = async {
-                let response = self.link.send(&request).await?;
-                self.link.result(&session, id, response).await
+                let response = self.channel.send(&request).await?;
+                self.channel.result(&session, id, response).await
             };
             let outcome = outcome.await;
             unanswered.session = None;
@@ -57,16 +63,16 @@ impl Server<'_> {
             if !session.has_id() || std::mem::replace(&mut renewed, true) {
                 return outcome;
             }
-            self.link.sent.set(false);
+            self.channel.sent.set(false);
         }
     }
 
     /// A server may keep state in a session, so no two people share one.
     async fn session(&self) -> Result<Arc<Session>, Error> {
-        let person = self.link.call.subject.map(|subject| {
+        let person = self.channel.call.subject.map(|subject| {
             subject.claims.get("sub").and_then(Value::as_str).unwrap_or(subject.token)
         });
-        let open = || Session::open(self.endpoint, self.link);
+        let open = || Session::open(self.endpoint, self.channel);
         self.sessions.get_or_obtain(person.unwrap_or_default(), Session::is_usable, open).await
     }
 
@@ -77,7 +83,7 @@ impl Server<'_> {
         let tools = self.pages().await;
         if let Some(request) = self.session().await.ok().and_then(|session| session.closing()) {
             // Servers need not allow it, and the list is good either way.
-            let _ = tokio::time::timeout(FAREWELL_TIMEOUT, self.link.tell(&request)).await;
+            let _ = tokio::time::timeout(FAREWELL_TIMEOUT, self.channel.tell(&request)).await;
         }
         tools
     }
@@ -89,11 +95,11 @@ impl Server<'_> {
             tools: Vec<Value>,
             next_cursor: Option<String>,
         }
-        let mut meter = Meter::new(self.link.call);
+        let mut meter = Meter::new(self.channel.call);
         let (mut tools, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
         loop {
-            let question = Question { cursor: cursor.as_deref(), ..Question::new("tools/list") };
-            let result = self.ask(&question).await?;
+            let rpc = RpcRequest { cursor: cursor.as_deref(), ..RpcRequest::new("tools/list") };
+            let result = self.ask(&rpc).await?;
             meter.count(result.len())?;
             let page: Page = serde_json::from_slice(&result)
                 .map_err(|cause| ErrorKind::Decode("it is not a list of tools").because(cause))?;
@@ -130,16 +136,16 @@ fn has_lapsed(session: &Session, error: &Error) -> bool {
 pub(crate) fn finished(result: Bytes, redactor: impl FnOnce() -> Redactor) -> Result<Bytes, Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Verdict {
+    struct ResultFlags {
         result_type: Option<String>,
         is_error: Option<bool>,
     }
     let unreadable = |cause| ErrorKind::Decode("it is not a tool's result").because(cause);
-    let verdict: Verdict = serde_json::from_slice(&result).map_err(unreadable)?;
-    if verdict.result_type.is_some_and(|kind| kind != "complete") {
+    let flags: ResultFlags = serde_json::from_slice(&result).map_err(unreadable)?;
+    if flags.result_type.is_some_and(|kind| kind != "complete") {
         return Err(ErrorKind::Decode("the tool asks for more input, which is not relayed").into());
     }
-    if verdict.is_error != Some(true) {
+    if flags.is_error != Some(true) {
         return Ok(result);
     }
     let mut failure: Value = serde_json::from_slice(&result).map_err(unreadable)?;

@@ -7,8 +7,9 @@ use http::{HeaderName, HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::exchange::Link;
-use super::message::{self, HANDSHAKE, Question, STATELESS};
+use super::exchange::Channel;
+use super::message::{self, HANDSHAKE, RpcRequest, STATELESS};
+use super::old_transport::{refuses_post, speaks_http_sse};
 use crate::call::Sent;
 use crate::transport::Request;
 use crate::{Call, Error, ErrorKind, json};
@@ -26,15 +27,20 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(super) async fn open(endpoint: &Request, link: Link<'_>) -> Result<Self, Error> {
+    pub(super) async fn open(endpoint: &Request, channel: Channel<'_>) -> Result<Self, Error> {
         // Opening a session is not the operation, and may be repeated.
-        let call = Call { mutates: false, progress: None, ..*link.call };
-        let link = Link { call: &call, sent: &Sent::default(), ..link };
+        let call = Call { mutates: false, progress: None, ..*channel.call };
+        let channel = Channel { call: &call, sent: &Sent::default(), ..channel };
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
         let endpoint = endpoint.clone().with(ACCEPT, accepted);
-        match Self::discover(endpoint.clone(), link).await? {
-            Some(session) => Ok(session),
-            None => Self::initialize(endpoint, link).await,
+        if let Some(session) = Self::discover(endpoint.clone(), channel).await? {
+            return Ok(session);
+        }
+        match Self::initialize(endpoint.clone(), channel).await {
+            Err(error) if refuses_post(&error) && speaks_http_sse(&endpoint, channel).await => {
+                Err(ErrorKind::OldMcpTransport.into())
+            }
+            outcome => outcome,
         }
     }
 
@@ -43,7 +49,7 @@ impl Session {
     }
 
     /// Nothing, when the server is of the older era. Those refuse in many ways.
-    async fn discover(endpoint: Request, link: Link<'_>) -> Result<Option<Self>, Error> {
+    async fn discover(endpoint: Request, channel: Channel<'_>) -> Result<Option<Self>, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Discovered {
@@ -51,17 +57,21 @@ impl Session {
         }
         let mut session =
             Self::new(endpoint.with(VERSION, HeaderValue::from_static(STATELESS)), true);
-        let (id, request) = session.request(&Question::new("server/discover"), false);
-        let mut response = link.send(&request).await?;
+        let (id, request) = session.request(&RpcRequest::new("server/discover"), false);
+        let mut response = match channel.send(&request).await {
+            // Some hang up on a method or a revision that they do not know.
+            Err(error) if *error.kind() == ErrorKind::Interrupted => return Ok(None),
+            response => response?,
+        };
         session.settle_at(response.moved_to.take());
-        let result = link.result(&session, id, response).await.ok();
+        let result = channel.result(&session, id, response).await.ok();
         let found = result.and_then(|result| serde_json::from_slice::<Discovered>(&result).ok());
         let speaks =
             found.is_some_and(|found| found.supported_versions.contains(&STATELESS.into()));
         Ok(speaks.then_some(session))
     }
 
-    async fn initialize(endpoint: Request, link: Link<'_>) -> Result<Self, Error> {
+    async fn initialize(endpoint: Request, channel: Channel<'_>) -> Result<Self, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Initialized {
@@ -73,18 +83,19 @@ impl Session {
         });
         let id = session.next_id();
         let request = session.post(message::encode(Some(id), "initialize", params));
-        let mut response = link.send(&request).await?;
+        let mut response = channel.send(&request).await?;
         session.settle_at(response.moved_to.take());
         session
             .template
             .headers
             .extend(response.headers.remove(SESSION_ID).map(|id| (SESSION_ID, id)));
-        let result = link.result(&session, id, response).await?;
+        let result = channel.result(&session, id, response).await?;
         let version = serde_json::from_slice::<Initialized>(&result).ok();
         let version = version.and_then(|version| version.protocol_version.try_into().ok());
         let version = version.ok_or(ErrorKind::Decode("it names no MCP protocol version"))?;
         session.template.headers.push((VERSION, version));
-        link.tell(&session.post(message::encode(None, "notifications/initialized", json!({}))))
+        channel
+            .tell(&session.post(message::encode(None, "notifications/initialized", json!({}))))
             .await?;
         Ok(session)
     }
@@ -104,14 +115,14 @@ impl Session {
         self.template.clone().posting(json::MEDIA_TYPE, message)
     }
 
-    pub(super) fn request(&self, question: &Question<'_>, wants_progress: bool) -> (u64, Request) {
+    pub(super) fn request(&self, rpc: &RpcRequest<'_>, wants_progress: bool) -> (u64, Request) {
         let id = self.next_id();
-        let mut request = self.post(question.encode(id, self.stateless, wants_progress));
+        let mut request = self.post(rpc.encode(id, self.stateless, wants_progress));
         if self.stateless {
-            let method = HeaderValue::from_static(question.method);
+            let method = HeaderValue::from_static(rpc.method);
             request.headers.push((HeaderName::from_static("mcp-method"), method));
         }
-        request.headers.extend(question.headers.iter().cloned());
+        request.headers.extend(rpc.headers.iter().cloned());
         (id, request)
     }
 

@@ -20,7 +20,7 @@ pub(super) fn add(
     arguments: &Members<'_>,
     reserved: &Reserved,
 ) -> Result<(), Error> {
-    let mut writer = Writer {
+    let mut writer = ParameterWriter {
         binding,
         reserved,
         target: &mut request.target,
@@ -64,7 +64,7 @@ fn header(parameter: &Parameter, value: &RawValue) -> Result<HeaderValue, Proble
     text.try_into().map_err(|_| NOT_ONE_LINE)
 }
 
-struct Writer<'a> {
+struct ParameterWriter<'a> {
     binding: &'a HttpBinding,
     reserved: &'a Reserved,
     target: &'a mut String,
@@ -73,7 +73,7 @@ struct Writer<'a> {
     cookies: String,
 }
 
-impl Writer<'_> {
+impl ParameterWriter<'_> {
     fn next_in_query(&mut self) -> &mut String {
         self.target.push(std::mem::replace(&mut self.lead, '&'));
         self.target

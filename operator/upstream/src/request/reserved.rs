@@ -21,8 +21,24 @@ const TRANSPORT_HEADERS: [&str; 12] = [
     "upgrade",
 ];
 
+/// They differ from request to request, so `backend.headers` cannot fix them.
+const PER_REQUEST_HEADERS: [&str; 10] = [
+    "content-encoding",
+    "content-type",
+    "cookie",
+    "last-event-id",
+    "mcp-method",
+    "mcp-name",
+    "mcp-protocol-version",
+    "mcp-session-id",
+    "traceparent",
+    "tracestate",
+];
+
 #[derive(Default)]
 pub(crate) struct Reserved {
+    /// Those of `backend.headers`.
+    headers: Vec<String>,
     credential: Option<(Location, String)>,
     identity: Option<String>,
 }
@@ -42,21 +58,42 @@ impl Reserved {
             }
         });
         let header = spec.identity.as_ref().and_then(|identity| identity.header.as_ref());
-        Self { credential, identity: header.map(|header| header.name.clone()) }
+        let headers = spec.headers.keys().cloned().collect();
+        Self { headers, credential, identity: header.map(|header| header.name.clone()) }
+    }
+
+    /// Why `backend.headers` may not hold this name, if it may not.
+    pub(crate) fn objection_to_header(spec: &BackendSpec, name: &str) -> Option<Problem> {
+        let reserved = Self::of(spec);
+        let is_among = |names: &[&str]| names.iter().any(|own| same(own, name));
+        if is_among(&["authorization", "cookie"]) || reserved.is_credential(Location::Header, name)
+        {
+            Some("carries the credential; set it with backend.auth")
+        } else if reserved.refuse_identity(name).is_err() {
+            Some("carries the caller's identity, which only backend.identity sets")
+        } else if is_among(&TRANSPORT_HEADERS) || is_among(&PER_REQUEST_HEADERS) {
+            Some("is set by Countersign for each request; remove it")
+        } else if reserved.headers.iter().any(|other| other != name && same(other, name)) {
+            Some("is given twice, in different spellings")
+        } else {
+            None
+        }
+    }
+
+    fn is_credential(&self, location: Location, name: &str) -> bool {
+        self.credential.as_ref().is_some_and(|(at, own)| *at == location && same(own, name))
     }
 
     /// Whether to send an argument under this name.
     ///
-    /// One named like the credential gives way to it, since a description may list its API key as
-    /// a required parameter.
+    /// One named like the credential or one of `backend.headers` gives way to it, since a
+    /// description may list its API key as a required parameter.
     pub(super) fn admits(&self, location: Location, name: &str) -> Result<bool, Problem> {
         self.refuse_identity(name)?;
         let name = stem(name);
-        let is_credential =
-            self.credential.as_ref().is_some_and(|(at, own)| *at == location && same(own, name));
-        let is_transport =
-            location == Location::Header && TRANSPORT_HEADERS.iter().any(|own| same(own, name));
-        Ok(!is_credential && !is_transport)
+        let mut headers = self.headers.iter().map(String::as_str).chain(TRANSPORT_HEADERS);
+        let is_own_header = location == Location::Header && headers.any(|own| same(own, name));
+        Ok(!is_own_header && !self.is_credential(location, name))
     }
 
     /// A backend that reads a `Sudo` header often prefers a `sudo` in the query or the form.

@@ -1,7 +1,9 @@
 //! The connection pool.
 //!
-//! hyper-util's own cannot say whether a failed request was written, nor keep a mutation off a
-//! connection that the server may be closing.
+//! This is not reqwest or hyper-util's client, whose pools hide two things that a mutation needs.
+//! When a request fails, we must know whether any of it was written, to tell the agent "not made"
+//! from "may have taken effect". And a mutation, which is never sent twice, must not be given a
+//! connection that has been idle for so long that the server may be closing it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};

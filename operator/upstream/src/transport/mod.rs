@@ -7,6 +7,7 @@ mod guard;
 mod origin;
 mod response;
 mod route;
+mod stream;
 mod tls;
 
 pub use client::Client;

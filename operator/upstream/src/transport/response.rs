@@ -6,14 +6,16 @@ use std::io::Read;
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
+use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::blocks::Blocks;
 use super::client::Lease;
+use super::stream::Framing;
 use crate::budget::Meter;
 use crate::{Call, Error, ErrorKind, Reply};
 
@@ -34,7 +36,41 @@ pub(crate) struct Body {
 
 impl Response {
     pub(crate) async fn read(mut self, call: &Call<'_>) -> Result<Reply, Error> {
-        let mut body = self.body.collect(call).await?;
+        let body = self.body.collect(call).await?;
+        self.decode(body, call)
+    }
+
+    /// Like `read`, but a stream that goes on past `deadline` or the size limit gives its events
+    /// so far.
+    pub(crate) async fn read_until(
+        mut self,
+        deadline: Instant,
+        call: &Call<'_>,
+    ) -> Result<Reply, Error> {
+        let Some(framing) = Framing::of(&self.headers).filter(|_| self.status.is_success()) else {
+            return self.read(call).await;
+        };
+        let (mut meter, mut blocks) = (Meter::new(call), Blocks::new(0));
+        let stopped: Error = loop {
+            let Ok(chunk) = timeout_at(deadline, self.body.chunk()).await else {
+                break ErrorKind::Timeout(call.timeout).into();
+            };
+            let Some(chunk) = chunk? else { return self.decode(meter.finish(blocks.join()), call) };
+            match meter.count(chunk.len()) {
+                Ok(()) => blocks.push(&chunk),
+                Err(error) if matches!(error.kind(), ErrorKind::TooLarge { .. }) => break error,
+                Err(error) => return Err(error),
+            }
+        };
+        let body = meter.finish(blocks.join());
+        // A quiet stream has no events yet, but one whose first is too large never will.
+        let is_quiet = matches!(stopped.kind(), ErrorKind::Timeout(_));
+        let length = framing.whole_events(&body).filter(|length| is_quiet || *length > 0);
+        let length = length.ok_or(stopped)?;
+        Ok(Reply { still_open: true, ..self.decode(body.slice(..length), call)? })
+    }
+
+    fn decode(mut self, mut body: Bytes, call: &Call<'_>) -> Result<Reply, Error> {
         if let Some(encoding) = self.headers.get(CONTENT_ENCODING).filter(|_| !body.is_empty()) {
             match encoding.as_bytes().to_ascii_lowercase().as_slice() {
                 b"gzip" | b"x-gzip" => body = gunzip(&body, call)?,
@@ -53,7 +89,9 @@ impl Response {
             content_type,
             location: self.location.map(String::from),
             moved_to: self.moved_to,
-            retry_after: self.headers.remove(RETRY_AFTER),
+            headers: self.headers,
+            still_open: false,
+            graphql_errors: None,
             body,
         })
     }

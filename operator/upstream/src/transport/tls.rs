@@ -42,7 +42,7 @@ impl Trust {
     }
 
     pub(crate) fn showing(&self, chain: &[u8], key: &[u8]) -> Result<Self, Error> {
-        let unusable = |key, problem| ErrorKind::Credential { key, problem };
+        let unusable = |key: &str, problem| ErrorKind::Credential { key: key.into(), problem };
         let chain = certificates(chain).ok_or(unusable("tls.crt", "is not a PEM certificate"))?;
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| unusable("tls.key", "is not a PEM private key"))?;

@@ -4,7 +4,7 @@ use countersign_contract::Binding;
 use countersign_upstream::{Call, ErrorKind, Progress, Subject};
 use serde_json::{Value, json};
 
-use crate::server::{Answer, Received, Server, TOKEN, answer, silence};
+use crate::server::{Output, Received, Server, TOKEN, answer, silence};
 
 fn tool() -> Binding {
     let header = json!({"name": "Region", "path": ["where", "region"]});
@@ -15,7 +15,7 @@ fn result(request: &Received, result: Value) -> String {
     json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result}).to_string()
 }
 
-fn stream(events: &[String]) -> Answer {
+fn stream(events: &[String]) -> Output {
     answer(200, &[("content-type", "text/event-stream")], events.join("\n\n") + "\n\n")
 }
 
@@ -24,7 +24,7 @@ fn is(method: &str) -> impl Fn(&Received) -> bool {
 }
 
 /// A server of the older era, which numbers its sessions and leaves the rest to `respond`.
-async fn with_sessions(mut respond: impl FnMut(&Received) -> Answer + Send + 'static) -> Server {
+async fn with_sessions(mut respond: impl FnMut(&Received) -> Output + Send + 'static) -> Server {
     let mut sessions = 0;
     Server::start(move |request| match request.body["method"].as_str() {
         Some("server/discover") => answer(400, &[], "Server not initialized"),
@@ -184,7 +184,7 @@ async fn a_stream_whose_connection_breaks_is_resumed() {
                        content-length: 999\r\n\r\nid: 7\nretry: 1\ndata:\n\n";
     let server = with_sessions(|request| match request.header("last-event-id") {
         Some("7") => stream(&[r#"data: {"id": 2, "result": {"content": []}}"#.into()]),
-        _ => Answer::Last(CUT.into()),
+        _ => Output::Last(CUT.into()),
     })
     .await;
     let reply = server.backend(json!({})).call(&tool(), "{}", &Call::default()).await.unwrap();

@@ -30,23 +30,23 @@ impl Received {
     }
 }
 
-pub(crate) enum Answer {
+pub(crate) enum Output {
     /// Writes this, and waits for more on the same connection.
     Bytes(Vec<u8>),
     /// Writes this, and closes.
     Last(String),
 }
 
-pub(crate) fn answer(status: u16, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Answer {
+pub(crate) fn answer(status: u16, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Output {
     let body = body.as_ref();
     let headers: String =
         headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let head = format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n", body.len());
-    Answer::Bytes([head.as_bytes(), body].concat())
+    Output::Bytes([head.as_bytes(), body].concat())
 }
 
-pub(crate) fn silence() -> Answer {
-    Answer::Bytes(Vec::new())
+pub(crate) fn silence() -> Output {
+    Output::Bytes(Vec::new())
 }
 
 pub(crate) struct Server {
@@ -55,7 +55,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) async fn start(respond: impl FnMut(&Received) -> Answer + Send + 'static) -> Self {
+    pub(crate) async fn start(respond: impl FnMut(&Received) -> Output + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (log, received) = watch::channel(Vec::new());
@@ -91,7 +91,7 @@ impl Server {
     }
 }
 
-async fn converse(stream: TcpStream, respond: impl Fn(Received) -> Answer) -> std::io::Result<()> {
+async fn converse(stream: TcpStream, respond: impl Fn(Received) -> Output) -> std::io::Result<()> {
     static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
     let connection = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
     let mut stream = BufReader::new(stream);
@@ -106,8 +106,8 @@ async fn converse(stream: TcpStream, respond: impl Fn(Received) -> Answer) -> st
         stream.read_exact(&mut body).await?;
         request.body = serde_json::from_slice(&body).unwrap_or_default();
         match respond(request) {
-            Answer::Bytes(bytes) => stream.write_all(&bytes).await?,
-            Answer::Last(text) => return stream.write_all(text.as_bytes()).await,
+            Output::Bytes(bytes) => stream.write_all(&bytes).await?,
+            Output::Last(text) => return stream.write_all(text.as_bytes()).await,
         }
     }
 }

@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::server::{Answer, Received, Server, TOKEN, answer, silence};
+use crate::server::{Output, Received, Server, TOKEN, answer, silence};
 
 async fn call(backend: &Backend, line: &str, call: Call<'_>) -> Result<Reply, Error> {
     let (method, path) = line.split_once(' ').unwrap();
@@ -26,11 +26,11 @@ fn lines(server: &Server) -> Vec<String> {
 }
 
 /// Takes every second request, and then closes the connection without a word.
-fn flaky() -> impl FnMut(&Received) -> Answer {
+fn flaky() -> impl FnMut(&Received) -> Output {
     let mut healthy = false;
     move |_| {
         healthy = !healthy;
-        if healthy { answer(200, &[], "fine") } else { Answer::Last(String::new()) }
+        if healthy { answer(200, &[], "fine") } else { Output::Last(String::new()) }
     }
 }
 
@@ -182,7 +182,7 @@ async fn only_a_description_on_the_backends_own_origin_is_fetched_with_the_crede
 async fn a_description_that_is_cut_short_partial_or_missing_is_not_fetched() {
     let server = Server::start(|request| match request.line() {
         "GET /whole" => answer(200, &[], "{}"),
-        "GET /cut" => Answer::Last("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n{}".into()),
+        "GET /cut" => Output::Last("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n{}".into()),
         "GET /partial" => answer(206, &[], "{}"),
         "GET /loop" => answer(302, &[("location", "/loop")], ""),
         _ => answer(404, &[], "an internal page"),
@@ -215,8 +215,8 @@ async fn text_comes_back_in_utf8_and_a_file_as_it_is() {
 #[tokio::test]
 async fn a_reply_that_has_no_body_is_not_waited_for_and_keeps_its_connection() {
     let server = Server::start(|request| match request.line() {
-        "HEAD /" => Answer::Bytes("HTTP/1.1 200 OK\r\ncontent-length: 99999999\r\n\r\n".into()),
-        _ => Answer::Bytes("HTTP/1.1 204 X\r\ncontent-encoding: gzip\r\n\r\n".into()),
+        "HEAD /" => Output::Bytes("HTTP/1.1 200 OK\r\ncontent-length: 99999999\r\n\r\n".into()),
+        _ => Output::Bytes("HTTP/1.1 204 X\r\ncontent-encoding: gzip\r\n\r\n".into()),
     })
     .await;
     let backend = server.backend(json!({}));

@@ -71,13 +71,7 @@ async fn ask_as_customer(
         "the runtime answers the token with {}: {refusal}",
         reply.status
     );
-    let auth = token.is_some().then(|| BackendAuth {
-        kind: AuthKind::Bearer,
-        name: None,
-        prefix: None,
-        token_url: None,
-        scopes: Vec::new(),
-    });
+    let auth = token.is_some().then(|| BackendAuth::new(AuthKind::Bearer));
     let secret =
         token.map(|token| Secret::fixed([("token".to_owned(), token.into_bytes())].into()));
     let server = Backend::new(
