@@ -50,8 +50,10 @@ pub async fn from_url(
 pub async fn from_mcp(backend: &Backend, options: &Options) -> Result<Catalog, Error> {
     let tools = backend.list_tools().await.map_err(failed("listing the MCP server's tools"))?;
     let options = options.clone();
-    spawn_blocking(move || Description::Mcp(Node::of_value(tools.into())).into_catalog(&options))
-        .await?
+    spawn_blocking(move || {
+        Description::Mcp(Node::of_value(serde_json::json!(tools))).into_catalog(&options)
+    })
+    .await?
 }
 
 /// Asks a GraphQL server for its schema.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use countersign_contract::Binding;
 use countersign_contract::config::BackendSpec;
 use http::StatusCode;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::call::Sent;
@@ -159,7 +159,7 @@ impl Backend {
     }
 
     /// Every tool of an MCP server, as it lists them.
-    pub async fn list_tools(&self) -> Result<Vec<Value>, Error> {
+    pub async fn list_tools(&self) -> Result<Vec<Box<RawValue>>, Error> {
         let (call, sent) = (Call::reading(DISCOVERY_LIMIT, DISCOVERY_TIMEOUT), Sent::default());
         let access = self.access()?;
         let list = async {

@@ -1,9 +1,11 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use crate::json;
 use crate::redact::Redactor;
 
 pub(crate) const REASON_BYTES: usize = 2048;
@@ -27,9 +29,13 @@ struct ErrorDetails {
 pub struct RpcError {
     pub code: i64,
     pub message: String,
-    /// Null when there is none.
-    #[serde(default)]
+    /// Null when there is none, or too much.
+    #[serde(default, deserialize_with = "small_value")]
     pub data: Value,
+}
+
+fn small_value<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    <&RawValue>::deserialize(deserializer).map(json::small_value)
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

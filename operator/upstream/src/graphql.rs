@@ -10,6 +10,8 @@ use crate::json::{self, Members};
 use crate::transport::Request;
 use crate::{Error, ErrorKind, Reply};
 
+const MAX_ERRORS: usize = 100_000;
+const DESCRIBED_ERRORS: usize = 20;
 const ACCEPTED: HeaderValue =
     HeaderValue::from_static("application/graphql-response+json, application/json");
 
@@ -28,7 +30,8 @@ pub(crate) fn request(endpoint: &Request, query: &str, variables: &str) -> Resul
 struct GraphqlResponse<'a> {
     #[serde(borrow)]
     data: Option<&'a RawValue>,
-    errors: Option<Vec<Value>>,
+    #[serde(borrow)]
+    errors: Option<&'a RawValue>,
 }
 
 /// The value of the root `field`, or without one the whole of `data`.
@@ -41,8 +44,7 @@ pub(crate) fn result(reply: &Reply, field: Option<&str>) -> Result<Reply, Error>
         Some(name) => response.data.and_then(|data| member(data, name)),
         None => response.data,
     };
-    let errors = response.errors.filter(|errors| !errors.is_empty());
-    let errors = errors.map(|errors| errors.iter().map(describe).collect::<Vec<_>>().join("; "));
+    let errors = response.errors.and_then(describe_all);
     let is_partial = field.is_some() && value.is_some_and(|value| !json::is_null(value));
     match (value, errors) {
         (_, Some(reason)) if !is_partial => {
@@ -62,6 +64,19 @@ pub(crate) fn result(reply: &Reply, field: Option<&str>) -> Result<Reply, Error>
 
 fn member<'a>(object: &'a RawValue, name: &str) -> Option<&'a RawValue> {
     serde_json::from_str::<Members>(object.get()).ok()?.get(name)
+}
+
+/// Nothing, for an empty list.
+fn describe_all(errors: &RawValue) -> Option<String> {
+    let Some(errors) = json::items(errors, MAX_ERRORS) else {
+        return Some("its errors are too many to read, or are not a list".to_owned());
+    };
+    let described = errors.iter().take(DESCRIBED_ERRORS).map(|it| describe(&json::small_value(it)));
+    let mut text = described.collect::<Vec<_>>().join("; ");
+    if errors.len() > DESCRIBED_ERRORS {
+        text = format!("{} errors, of which the first are: {text}", errors.len());
+    }
+    (!errors.is_empty()).then_some(text)
 }
 
 /// The message, its code and its place, but not the stack trace that `extensions` often holds.

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::fmt;
 
 use http::HeaderValue;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::Error;
@@ -46,6 +47,18 @@ pub(crate) fn text(value: &RawValue) -> Result<Cow<'_, str>, Problem> {
         return Ok(value.get().into());
     }
     Ok(if let Json::Scalar(text) = Json::open(value)? { text } else { "".into() })
+}
+
+/// Null for a large one, since a tree can take eighty times the memory of its text.
+pub(crate) fn small_value(value: &RawValue) -> Value {
+    let text = Some(value.get()).filter(|text| text.len() <= 64 << 10);
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+/// The items of a list, unless it is none or has more than `most`. It counts before it allocates.
+pub(crate) fn items(list: &RawValue, most: usize) -> Option<Vec<&RawValue>> {
+    let count = serde_json::from_str::<Vec<IgnoredAny>>(list.get()).ok()?.len();
+    (count <= most).then(|| serde_json::from_str(list.get()).ok()).flatten()
 }
 
 pub(crate) fn is_nested(value: &RawValue) -> bool {

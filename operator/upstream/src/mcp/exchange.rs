@@ -8,7 +8,6 @@ use futures::channel::mpsc;
 use futures::{FutureExt, StreamExt};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use serde_json::json;
 use sse_stream::SseByteStream;
 
 use super::Session;
@@ -98,7 +97,7 @@ impl Channel<'_> {
                 let Ok(message) = serde_json::from_str::<Incoming>(&data) else { continue };
                 if message.method.is_some() {
                     self.attend(session, &message).await?;
-                } else if message.id == id || message.id.is_null() {
+                } else if message.id.is_none_or(|theirs| theirs.get().parse() == Ok(id)) {
                     tokio::spawn(tokio::time::timeout(LINGER, async move {
                         while let Ok(Some(_)) = body.chunk().await {}
                     }));
@@ -111,8 +110,8 @@ impl Channel<'_> {
 
     /// Passes progress on, and answers a server's own requests so that it does not wait for ever.
     async fn attend(self, session: &Session, message: &Incoming<'_>) -> Result<(), Error> {
-        let (id, method) = (&message.id, message.method.as_deref().unwrap_or_default());
-        if id.is_null() {
+        let method = message.method.as_deref().unwrap_or_default();
+        let Some(id) = message.id else {
             if method == "notifications/progress"
                 && let Some((report, params)) = self.call.progress.zip(message.params)
                 && let Ok(progress) = serde_json::from_str(params.get())
@@ -120,14 +119,12 @@ impl Channel<'_> {
                 report(progress);
             }
             return Ok(());
-        }
-        let answer = match method {
-            "ping" => json!({"jsonrpc": "2.0", "id": id, "result": {}}),
-            _ => json!({
-                "jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Method not found"},
-            }),
         };
-        self.tell(&session.post(answer.to_string().into())).await
+        let outcome = match method {
+            "ping" => r#""result":{}"#,
+            _ => r#""error":{"code":-32601,"message":"Method not found"}"#,
+        };
+        self.tell(&session.post(format!(r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#).into())).await
     }
 }
 
@@ -138,8 +135,17 @@ pub(super) fn is_stream(response: &Response) -> bool {
 }
 
 fn outcome<'a>(message: &Incoming<'a>, status: StatusCode) -> Result<&'a [u8], Error> {
-    match (&message.error, message.result) {
-        (Some(fault), _) => Err(Error::of_fault(status.as_u16(), fault.clone())),
+    match (message.error, message.result) {
+        (Some(error), _) => {
+            let fault =
+                serde_json::from_str(error.get()).map_err(|_| match status.is_success() {
+                    true => NOT_MCP,
+                    false => {
+                        ErrorKind::Refused { status: status.as_u16(), reason: error.to_string() }
+                    }
+                })?;
+            Err(Error::of_fault(status.as_u16(), fault))
+        }
         (None, Some(result)) => Ok(result.get().as_bytes()),
         (None, None) => Err(NOT_MCP.into()),
     }

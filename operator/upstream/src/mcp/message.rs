@@ -1,14 +1,16 @@
 //! MCP's messages and headers, in both eras.
 
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use countersign_contract::binding::{McpBinding, McpHeader};
 use http::{HeaderName, HeaderValue};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::json::{self, Json};
-use crate::{Error, ErrorKind, RpcError};
+use crate::json::{self, Json, Members};
+use crate::{Error, ErrorKind};
 
 /// The revision without a handshake.
 pub(super) const STATELESS: &str = "2026-07-28";
@@ -29,7 +31,7 @@ pub(crate) struct RpcRequest<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) name: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) arguments: Option<&'a RawValue>,
+    pub(super) arguments: Option<Cow<'a, RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) cursor: Option<&'a str>,
 }
@@ -40,10 +42,10 @@ impl<'a> RpcRequest<'a> {
     }
 
     pub(crate) fn call(binding: &'a McpBinding, arguments: &'a str) -> Result<Self, Error> {
-        let arguments = json::raw_arguments(arguments)?;
+        let arguments = under_upstream_names(binding, arguments)?;
         let mut headers = vec![(HeaderName::from_static("mcp-name"), header_value(&binding.tool))];
         for header in &binding.headers {
-            if let Some(value) = mirrored(header, arguments) {
+            if let Some(value) = mirrored(header, &arguments) {
                 let name = format!("mcp-param-{}", header.name).parse().map_err(|_| {
                     ErrorKind::Configure("the tool's x-mcp-header is not a header's name")
                 })?;
@@ -91,14 +93,40 @@ pub(super) fn encode(id: Option<u64>, method: &str, params: impl Serialize) -> V
 /// Any message from a server.
 #[derive(Deserialize)]
 pub(super) struct Incoming<'a> {
-    #[serde(default)]
-    pub(super) id: Value,
+    #[serde(borrow)]
+    pub(super) id: Option<&'a RawValue>,
     pub(super) method: Option<String>,
     #[serde(borrow)]
     pub(super) params: Option<&'a RawValue>,
     #[serde(borrow)]
     pub(super) result: Option<&'a RawValue>,
-    pub(super) error: Option<RpcError>,
+    #[serde(borrow)]
+    pub(super) error: Option<&'a RawValue>,
+}
+
+fn under_upstream_names<'a>(
+    binding: &McpBinding,
+    arguments: &'a str,
+) -> Result<Cow<'a, RawValue>, Error> {
+    let names = &binding.upstream_names;
+    if names.is_empty() {
+        return json::raw_arguments(arguments).map(Cow::Borrowed);
+    }
+    let members = Members::of_arguments(arguments)?;
+    let mut renamed = Vec::with_capacity(members.0.len());
+    for (argument, value) in &members.0 {
+        match names.get(&**argument) {
+            Some(name) => renamed.push((name.as_str(), value)),
+            // It would arrive beside the renamed argument, past that one's checks and pin.
+            None if names.values().any(|name| name == argument) => {
+                return Err(Error::argument(argument, "is not a known argument"));
+            }
+            None => renamed.push((argument, value)),
+        }
+    }
+    let mut text = Vec::with_capacity(arguments.len());
+    serde_json::Serializer::new(&mut text).collect_map(renamed).expect("raw JSON serialises");
+    Ok(Cow::Owned(serde_json::from_slice(&text).expect("it was just written as JSON")))
 }
 
 fn mirrored(header: &McpHeader, arguments: &RawValue) -> Option<HeaderValue> {

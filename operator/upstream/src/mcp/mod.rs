@@ -21,6 +21,7 @@ use bytes::Bytes;
 pub(crate) use exchange::Channel;
 pub(crate) use message::RpcRequest;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 pub(crate) use session::Session;
 
@@ -29,9 +30,10 @@ use crate::call::Sent;
 use crate::credentials::SubjectCache;
 use crate::redact::Redactor;
 use crate::transport::{Request, Route};
-use crate::{Call, Error, ErrorKind};
+use crate::{Call, Error, ErrorKind, json};
 
 const INVALID_PARAMS: i64 = -32602;
+const MAX_TOOLS: usize = 100_000;
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One upstream server and the sessions that it has granted.
@@ -78,7 +80,7 @@ impl Server<'_> {
 
     /// Every page, within the call's reply limit taken together. It then ends its session, of
     /// which a poll would otherwise leave one behind each time.
-    pub(crate) async fn list_tools(&self) -> Result<Vec<Value>, Error> {
+    pub(crate) async fn list_tools(&self) -> Result<Vec<Box<RawValue>>, Error> {
         self.session().await?;
         let tools = self.pages().await;
         if let Some(request) = self.session().await.ok().and_then(|session| session.closing()) {
@@ -88,26 +90,31 @@ impl Server<'_> {
         tools
     }
 
-    async fn pages(&self) -> Result<Vec<Value>, Error> {
+    async fn pages(&self) -> Result<Vec<Box<RawValue>>, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Page {
-            tools: Vec<Value>,
+        struct Page<'a> {
+            #[serde(borrow)]
+            tools: &'a RawValue,
             next_cursor: Option<String>,
         }
         let mut meter = Meter::new(self.channel.call);
-        let (mut tools, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
+        let mut tools = Vec::<Box<RawValue>>::new();
+        let (mut seen, mut cursor) = (HashSet::new(), None::<String>);
         loop {
             let rpc = RpcRequest { cursor: cursor.as_deref(), ..RpcRequest::new("tools/list") };
             let result = self.ask(&rpc).await?;
             meter.count(result.len())?;
             let page: Page = serde_json::from_slice(&result)
                 .map_err(|cause| ErrorKind::Decode("it is not a list of tools").because(cause))?;
+            let listed = json::items(page.tools, MAX_TOOLS - tools.len())
+                .ok_or(ErrorKind::Decode("it is not a list of at most 100,000 tools"))?;
+            let first = tools.iter().take(listed.len()).map(|tool| tool.get());
             // An empty cursor is a cursor, but some servers send one for none, and start again.
-            if cursor.as_deref() == Some("") && tools.starts_with(&page.tools) {
+            if cursor.as_deref() == Some("") && first.eq(listed.iter().map(|tool| tool.get())) {
                 return Ok(tools);
             }
-            tools.extend(page.tools);
+            tools.extend(listed.into_iter().map(RawValue::to_owned));
             cursor = page.next_cursor;
             match &cursor {
                 None => return Ok(tools),

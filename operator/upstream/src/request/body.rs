@@ -49,6 +49,7 @@ pub(super) type Encoded<'a> = (Cow<'a, str>, Vec<u8>);
 pub(super) fn encode<'a>(
     body: &'a Body,
     arguments: &Members<'a>,
+    extra: &[(&'a str, &'a RawValue)],
     reserved: &Reserved,
 ) -> Result<Option<Encoded<'a>>, Error> {
     if let Some(argument) = &body.argument {
@@ -60,7 +61,14 @@ pub(super) fn encode<'a>(
         let name = field.name.as_str().into();
         Some(Field { argument: &field.argument, name, value, described: Some(field) })
     };
-    let fields: Vec<_> = body.fields.iter().filter_map(given).collect();
+    let undescribed = |&(argument, value)| Field {
+        argument,
+        name: Cow::Borrowed(argument),
+        value,
+        described: None,
+    };
+    let fields = body.fields.iter().filter_map(given).chain(extra.iter().map(undescribed));
+    let fields: Vec<_> = fields.collect();
     (body.required || !fields.is_empty()).then(|| of_fields(body, &fields, reserved)).transpose()
 }
 

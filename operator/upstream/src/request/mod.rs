@@ -2,6 +2,7 @@
 
 mod body;
 mod multipart;
+mod open;
 mod parameters;
 mod path;
 pub(crate) mod percent;
@@ -48,7 +49,10 @@ pub(crate) fn build(
     if request.target.len() > MAX_TARGET_BYTES {
         return Err(Error::argument("arguments", "would make a URL longer than 60 KiB"));
     }
-    let body = binding.body.as_ref().map(|body| body::encode(body, &arguments, reserved));
+    let open = binding.body.as_ref().and_then(|body| body.open.as_ref());
+    let extra = open.map(|open| open::extra_fields(binding, open, &arguments, reserved));
+    let extra = extra.transpose()?.unwrap_or_default();
+    let body = binding.body.as_ref().map(|body| body::encode(body, &arguments, &extra, reserved));
     if let Some((media_type, content)) = body.transpose()?.flatten() {
         let media_type = HeaderValue::from_str(&media_type).map_err(unsendable)?;
         request.headers.push((CONTENT_TYPE, media_type));

@@ -80,6 +80,11 @@ impl Reserved {
         }
     }
 
+    /// The names under which the credential and the identity travel.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.credential.iter().map(|(_, name)| name).chain(&self.identity).map(String::as_str)
+    }
+
     fn is_credential(&self, location: Location, name: &str) -> bool {
         self.credential.as_ref().is_some_and(|(at, own)| *at == location && same(own, name))
     }

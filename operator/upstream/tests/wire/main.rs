@@ -2,5 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod mcp;
+mod replies;
 mod server;
+mod settings;
 mod transport;

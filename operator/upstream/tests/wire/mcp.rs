@@ -119,7 +119,7 @@ async fn no_two_people_share_a_session() {
 async fn listing_tools_ends_its_session() {
     let server =
         with_sessions(|request| answer(200, &[], result(request, json!({"tools": [{}]})))).await;
-    assert_eq!(server.backend(json!({})).list_tools().await.unwrap(), [json!({})]);
+    assert_eq!(json!(server.backend(json!({})).list_tools().await.unwrap()), json!([{}]));
     let last = server.received().pop().unwrap();
     assert_eq!((last.line(), last.header("mcp-session-id")), ("DELETE /", Some("1")));
 }
@@ -197,4 +197,47 @@ async fn a_complaint_about_an_argument_called_session_repeats_no_call() {
     let server = with_sessions(move |_| answer(400, &[], fault.to_string())).await;
     assert!(server.backend(json!({})).call(&tool(), "{}", &Call::default()).await.is_err());
     assert_eq!(server.received().into_iter().filter(is("tools/call")).count(), 1);
+}
+
+#[tokio::test]
+async fn a_server_that_hangs_up_on_the_probe_is_greeted_with_initialize() {
+    let server = Server::start(|request| match request.body["method"].as_str().unwrap() {
+        "server/discover" => Output::Last(String::new()),
+        "initialize" => answer(200, &[], result(request, json!({"protocolVersion": "2025-06-18"}))),
+        _ => answer(200, &[], result(request, json!({"tools": [{"name": "echo"}]}))),
+    })
+    .await;
+    assert_eq!(server.backend(json!({})).list_tools().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn the_old_transport_is_named_only_when_the_server_speaks_it() {
+    for (event, is_old) in [("endpoint", true), ("message", false)] {
+        let server = Server::start(move |request| match request.line() {
+            "GET /" => stream(&[format!(": hello\n\nevent: {event}\ndata: /messages")]),
+            _ => answer(405, &[], ""),
+        })
+        .await;
+        let error = server.backend(json!({})).list_tools().await.unwrap_err().to_string();
+        assert_eq!(
+            (error.contains("HTTP+SSE"), error.contains("405")),
+            (is_old, !is_old),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_renamed_argument_arrives_under_the_upstreams_name_and_only_so() {
+    let header = json!({"name": "Top", "path": ["$top"]});
+    let binding = json!({"tool": "find", "headers": [header], "upstreamNames": {"top": "$top"}});
+    let binding: Binding = serde_json::from_value(json!({"mcp": binding})).unwrap();
+    let server = with_sessions(|request| answer(200, &[], result(request, json!({})))).await;
+    let backend = server.backend(json!({}));
+
+    backend.call(&binding, r#"{"top": 5, "q": "a"}"#, &Call::default()).await.unwrap();
+    let call = server.wait_for(is("tools/call")).await;
+    assert_eq!(call.body["params"]["arguments"], json!({"$top": 5, "q": "a"}));
+    assert_eq!(call.header("mcp-param-top"), Some("5"));
+    assert!(backend.check(&binding, r#"{"$top": 500}"#).is_err());
 }

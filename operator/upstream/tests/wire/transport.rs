@@ -10,14 +10,14 @@ use serde_json::json;
 
 use crate::server::{Output, Received, Server, TOKEN, answer, silence};
 
-async fn call(backend: &Backend, line: &str, call: Call<'_>) -> Result<Reply, Error> {
+pub(crate) async fn call(backend: &Backend, line: &str, call: Call<'_>) -> Result<Reply, Error> {
     let (method, path) = line.split_once(' ').unwrap();
     let binding =
         json!({"http": {"method": method, "basePath": "", "path": path, "parameters": []}});
     backend.call(&serde_json::from_value::<Binding>(binding).unwrap(), "{}", &call).await
 }
 
-fn read() -> Call<'static> {
+pub(crate) fn read() -> Call<'static> {
     Call { mutates: false, ..Call::default() }
 }
 
@@ -224,16 +224,4 @@ async fn a_reply_that_has_no_body_is_not_waited_for_and_keeps_its_connection() {
         assert!(call(&backend, line, read()).await.unwrap().body.is_empty());
     }
     assert_eq!(server.received()[0].connection, server.received()[1].connection);
-}
-
-#[tokio::test]
-async fn a_graphql_error_says_so_when_the_operation_ran() {
-    let binding = json!({"graphql": {"head": "mutation { pay", "field": "pay", "selection": ""}});
-    let binding: Binding = serde_json::from_value(binding).unwrap();
-    for (result, ran) in [(json!({"id": 1, "payer": null}), true), (json!(null), false)] {
-        let body = json!({"data": {"pay": result}, "errors": [{"message": "no"}]}).to_string();
-        let server = Server::start(move |_| answer(200, &[], &body)).await;
-        let error = server.backend(json!({})).call(&binding, "{}", &read()).await.unwrap_err();
-        assert_eq!(error.to_string().contains("the operation ran"), ran, "{error}");
-    }
 }
