@@ -13,6 +13,7 @@ mod curation;
 mod digest;
 mod duration;
 mod endpoint;
+pub mod listing;
 mod operation;
 mod package;
 pub mod schema;
