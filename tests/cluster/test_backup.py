@@ -1,12 +1,17 @@
 """`backup` and `restore` as commands. What a restored product serves is in test_recovery.py."""
 
+import json
 import os
 import subprocess
+from contextlib import contextmanager
+
+import pytest
 
 from support.binary import binary
 from support.console import rest
 from support.directory import audit
 from support.kube import Kube
+from support.manifests import resource
 from support.processes import run
 from support.tools import require
 from support.vendor import installation
@@ -19,6 +24,11 @@ def age_key(file):
     return run("age-keygen", "-y", file).stdout.strip()
 
 
+def delete_namespace(vendor):
+    Kube().delete("Namespace", vendor.name)
+    eventually(lambda: not Kube().exists("Namespace", vendor.name), "the namespace to go", timeout=180)
+
+
 def test_a_restore_can_be_repeated_and_names_the_secrets_that_it_lacks(vendor, tmp_path):
     file, env = tmp_path / "shop.age", {"COUNTERSIGN_PASSPHRASE": "correct horse"}
     digest = vendor.release("1.0.0", "list-orders", "create-order")
@@ -26,8 +36,7 @@ def test_a_restore_can_be_repeated_and_names_the_secrets_that_it_lacks(vendor, t
     vendor.install("acme", backends={"shop": {"secretRef": {"name": "own"}}})
     key, history = vendor.api_key("acme"), audit(vendor)
     vendor.countersign("backup", "-o", file, env=env)
-    Kube().delete("Namespace", vendor.name)
-    eventually(lambda: not Kube().exists("Namespace", vendor.name), "the namespace to go", timeout=180)
+    delete_namespace(vendor)
 
     wrong = vendor.countersign("restore", file, env={"COUNTERSIGN_PASSPHRASE": "wrong"}, check=False)
     restored = vendor.countersign("restore", file, env=env)
@@ -65,16 +74,54 @@ def test_a_backup_whose_reader_has_left_is_a_failure(vendor, tmp_path):
     assert (done.returncode, "cannot write the output" in done.stderr, "Backed up" in done.stderr) == (1, True, False)
 
 
-def test_an_object_that_does_not_parse_is_named_by_a_backup_and_stops_no_page(vendor, console, tmp_path):
+def test_a_record_that_does_not_parse_is_counted_by_audit_and_survives_a_restore(vendor, console, tmp_path):
+    file, key = tmp_path / "shop.age", tmp_path / "backup.key"
     vendor.select("list-orders")
     record = vendor.all("AuditRecord")[0]
     record["spec"]["time"] = "yesterday"
     vendor.create(record | {"metadata": {"name": "malformed"}})
-
-    saved = vendor.countersign("backup", "-o", tmp_path / "shop.age", "--recipient", age_key(tmp_path / "backup.key"))
-
-    assert "AuditRecord malformed is left out" in saved.stderr
     assert rest(console, vendor).get("capabilities").json()["total"] == 1
+    assert "left out 1 record that this release cannot read: malformed" in vendor.countersign("audit").stderr
+
+    vendor.countersign("backup", "-o", file, "--recipient", age_key(key))
+    delete_namespace(vendor)
+    vendor.countersign("restore", file, "--identity", key)
+
+    assert vendor.get("AuditRecord", "malformed")["spec"] == record["spec"]
+
+
+@pytest.mark.disruptive
+def test_a_field_of_a_newer_release_is_restored_or_refused_but_never_dropped(vendor, tmp_path):
+    file, key = tmp_path / "shop.age", tmp_path / "backup.key"
+    field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/until"
+    block = resource("Block", "stop", tool="list_orders", reason="It leaks", until="Monday")
+
+    def try_block():
+        return vendor.kubectl("create", "--dry-run=server", "-f", "-", stdin=json.dumps(block), check=False).stderr
+
+    @contextmanager
+    def newer_crd():
+        def change(**operation):
+            vendor.kubectl("patch", "crd", "blocks.countersign.dev", "--type=json", "-p", json.dumps([operation]))
+
+        change(op="add", path=field, value={"type": "string"})
+        try:
+            eventually(lambda: "unknown field" not in try_block(), "the newer CRD")
+            yield
+        finally:
+            change(op="remove", path=field)
+            eventually(lambda: "unknown field" in try_block(), "the older CRD")
+
+    with newer_crd():
+        vendor.create(block)
+        vendor.countersign("backup", "-o", file, "--recipient", age_key(key))
+        delete_namespace(vendor)
+    refused = vendor.countersign("restore", file, "--identity", key, check=False)
+    assert (refused.code, 'unknown field "spec.until"' in refused.stderr) == (1, True)
+
+    with newer_crd():
+        vendor.countersign("restore", file, "--identity", key)
+        assert vendor.get("Block", "stop")["spec"] == block["spec"]
 
 
 def test_a_restore_brings_back_a_former_customer_only_when_asked_to(vendor, tmp_path):

@@ -217,3 +217,15 @@ def test_the_history_can_be_filtered(selected):
     assert approval not in audit(selected, "--until", approval["time"])
     assert audit(selected, "--since", "1h") == audit(selected, "--since", "2000-01-01") == audit(selected)
     assert "snapshot" not in json.dumps(approval)
+
+
+def test_select_gives_a_long_operation_a_tool_name_that_every_client_takes(product, backend):
+    names = [f"list_repositories_that_the_{owner}_has_enabled_for_its_runners" for owner in ["team", "firm"]]
+    product.ship(openapi({f"/{name}": {"get": operation(name)} for name in names}), backend.url)
+
+    tools = list(product.serve().mcp().tools())
+
+    assert len(tools) == 2 and all(len(tool) <= 48 for tool in tools)
+    assert {item["spec"]["operation"] for item in product.objects("Capability")} == set(names)
+    listed = product.run("operations", "-o", "json").json()["operations"]
+    assert {item["fingerprint"] for item in listed} == {row["fingerprint"] for row in status(product).values()}

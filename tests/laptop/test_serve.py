@@ -132,12 +132,15 @@ def test_a_rollout_moves_customers_in_waves_and_stops_at_one_that_cannot_move(pr
     product.run("rollout", "2.0.0", "-l", "ring in (canary)")
     assert moved() == [19]
 
+    for wave in range(1, 4):
+        product.run("rollout", "2.0.0", "--batch", "4")
+        assert moved() == [*range(4 * wave), 19]
     stopped = product.run("rollout", "2.0.0", "--batch", "4", check=False)
-    assert (stopped.code, "wave 4: Installation c12 (MissingValue)" in stopped.stderr) == (1, True), stopped
+    assert (stopped.code, "Installation c12 (MissingValue)" in stopped.stderr) == (1, True), stopped
     assert moved() == [*range(12), 19]
 
     product.patch("Installation", "c12", values={"item": "tea"})
-    product.run("rollout", "2.0.0")
+    product.run("rollout", "2.0.0", "--batch", "7")
     assert moved() == list(range(20))
     before = contents(product.dir)
     assert "already" in product.run("rollout", "2.0.0").stdout

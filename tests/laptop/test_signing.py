@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.directory import audit, contents, status
+from support.directory import audit, contents, redescribe, status
 from support.manifests import resource, shop
 from support.processes import run
 from support.signers import Signer
@@ -113,3 +113,69 @@ def test_a_quorum_takes_two_people_and_no_unsigned_approval(started, alice_signe
 
     started.run("approve", "--all", "--yes", "--sign", bob.key)
     assert status(started)["create-order"]["message"] == "approved by alice, bob"
+
+
+@pytest.mark.parametrize("operation", ["list_orders", "create_order"])
+@pytest.mark.parametrize("was_signed", [True, False])
+def test_select_signs_an_edited_capability_as_it_now_is(started, operation, was_signed):
+    key = new_key(started)
+    started.run("select", operation, *(["--sign", key] if was_signed else []))
+    started.patch("Capability", description="Something else", toolName="other")
+
+    signed = started.run("select", operation, "--sign", key)
+    before = contents(started.dir)
+    again = started.run("select", "other", "--sign", key)
+
+    [capability], [row] = started.objects("Capability"), status(started).values()
+    verify_with_openssh(started, key, capability)
+    assert (capability["spec"]["description"], capability["spec"]["fingerprint"]) == (
+        "Something else",
+        row["fingerprint"],
+    )
+    assert row["reason"] == ("Approved" if operation == "list_orders" else "AwaitingApproval")
+    assert ("Signed" in signed.stdout, "Already selected" in again.stdout) == (True, True)
+    assert contents(started.dir) == before
+
+
+def test_a_glob_does_not_approve_a_drifted_read_by_signing_it(started):
+    key = new_key(started)
+    started.run("select", "list_orders")
+    document = shop()
+    document["paths"]["/orders"]["get"]["parameters"][0]["required"] = True
+    redescribe(started, document)
+
+    started.run("select", "list_*", "--sign", key)
+
+    assert status(started)["list-orders"]["reason"] == "Revoked"
+
+
+def test_an_edited_approval_and_an_edited_package_are_signed_as_they_now_are(started):
+    signed = ("--sign", key := new_key(started))
+    started.run("select", "create_order", *signed)
+    started.run("approve", "create_order", "--yes", *signed)
+    started.patch("Approval", reason="For the support team")
+    started.run("approve", "create_order", "--yes", *signed)
+    started.run("publish", "1.0.0", *signed)
+    started.patch("Package", digest=None)
+    started.run("publish", "1.0.0", *signed)
+
+    [approval], [package] = started.objects("Approval"), started.objects("Package")
+    assert (approval["spec"]["reason"], "digest" in package["spec"]) == ("For the support team", False)
+    verify_with_openssh(started, key, approval)
+    verify_with_openssh(started, key, package)
+    assert started.run("plan", "-o", "json").json()["blocked"] == []
+    assert audit(started, "--action", "withdrawal") == []
+
+
+def test_what_was_approved_and_published_unsigned_can_be_signed_afterwards(started):
+    key = new_key(started)
+    started.run("select", "create_order")
+    started.run("approve", "create_order", "--yes", env={"USER": "alice"})
+    started.run("publish", "1.0.0")
+
+    for _ in range(2):
+        started.run("approve", "create_order", "--yes", "--sign", key)
+        started.run("publish", "1.0.0", "--sign", key)
+
+    signed = [record["action"] for record in audit(started) if record["actor"]["via"] == "signature"]
+    assert signed == ["approval", "publication"]

@@ -4,13 +4,13 @@
 //! [`decide`] says what is approved, what freezes and what each customer is served. The
 //! controller, the command line and the console all ask this one function.
 
+pub mod actions;
 pub mod archives;
 pub mod bundle;
 pub mod config_maps;
 pub mod decide;
 pub mod decision;
 pub mod departure;
-pub mod intent;
 pub mod ledger;
 pub mod names;
 pub mod provenance;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use countersign_api::resources::{Actor, Applied, Product, Signature, Via};
+use countersign_api::actions::{Edit, User};
+use countersign_api::resources::{Actor, Product, Via};
 use countersign_api::signature::{self, NAMESPACE};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -13,7 +14,7 @@ use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey};
 
 use crate::files;
 use crate::output::prompt;
-use crate::workspace::User;
+use crate::workspace::Workspace;
 
 #[derive(clap::Args, Debug)]
 pub(crate) struct Signing {
@@ -22,11 +23,12 @@ pub(crate) struct Signing {
     sign: Option<PathBuf>,
 }
 
-/// One of a Product's signers, with their key at hand.
-pub(crate) struct Signer {
+/// Whoever runs the command: one of the Product's signers with their key at hand, or else the
+/// workspace's own user.
+pub(crate) struct Author {
     pub(crate) user: User,
     product: String,
-    key: Key,
+    key: Option<Key>,
 }
 
 enum Key {
@@ -37,8 +39,11 @@ enum Key {
 
 impl Signing {
     /// Refuses a key that the Product does not list, since its signatures would not count.
-    pub(crate) fn signer(&self, product: &Product) -> Result<Option<Signer>> {
-        let Some(path) = &self.sign else { return Ok(None) };
+    pub(crate) async fn author(&self, workspace: &Workspace, product: &Product) -> Result<Author> {
+        let Some(path) = &self.sign else {
+            let user = workspace.user().await?;
+            return Ok(Author { user, product: product.name_any(), key: None });
+        };
         let text = files::text(&files::read(path)?);
         let private = PrivateKey::from_openssh(text.trim()).ok();
         let public = match &private {
@@ -64,23 +69,27 @@ impl Signing {
         };
         let user =
             User { actor: Actor::new(&listed.name, Via::Signature), groups: listed.groups.clone() };
-        Ok(Some(Signer { user, product: product.name_any(), key }))
+        Ok(Author { user, product: product.name_any(), key: Some(key) })
     }
 }
 
-/// The signature for an object that has none yet, if there is a signer.
-pub(crate) fn sign<K: Applied>(signer: Option<&Signer>, object: &K) -> Result<Option<Signature>> {
-    let Some(Signer { product, key, .. }) = signer else { return Ok(None) };
-    // To the microsecond, so that a decision made anew is never taken for one that has ended.
-    let time = format!("{:.6}", Timestamp::now());
-    let message = signature::message(product, object, &time);
-    let sshsig = match key {
-        Key::Private(key) => {
-            key.sign(NAMESPACE, HashAlg::Sha512, message.as_bytes())?.to_pem(LineEnding::LF)?
+impl Author {
+    /// Signs each edit that takes a signature, if there is a key.
+    pub(crate) fn sign(&self, mut edits: Vec<Edit>) -> Result<Vec<Edit>> {
+        let Some(key) = &self.key else { return Ok(edits) };
+        for edit in &mut edits {
+            // To the microsecond, so that a decision made anew is never taken for one that has ended.
+            let time = format!("{:.6}", Timestamp::now());
+            edit.sign(&self.product, time, |message| match key {
+                Key::Private(key) => {
+                    let signed = key.sign(NAMESPACE, HashAlg::Sha512, message.as_bytes())?;
+                    Ok(signed.to_pem(LineEnding::LF)?)
+                }
+                Key::Elsewhere(path) => sign_with_openssh(path, message),
+            })?;
         }
-        Key::Elsewhere(path) => sign_with_openssh(path, &message)?,
-    };
-    Ok(Some(Signature { time, sshsig }))
+        Ok(edits)
+    }
 }
 
 fn unlock(key: PrivateKey, path: &Path) -> Result<PrivateKey> {

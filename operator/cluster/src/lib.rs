@@ -1,5 +1,7 @@
 //! Reads a product from a cluster, with the rights of whoever holds the client.
 
+mod write;
+
 use std::sync::Arc;
 
 use countersign_contract::{Catalog, Digest};
@@ -16,6 +18,8 @@ use countersign_api::archives::Archives;
 use countersign_api::names::{FIELD_MANAGER, ROLE_LABEL};
 use countersign_api::resources::{AuditRecord, READY, Reason, Source};
 use countersign_api::{Authority, Discovered, Freshness, Named, Objects, ProductState};
+
+pub use write::{batches, write_edit};
 
 const PAGE_SIZE: u32 = 1000;
 

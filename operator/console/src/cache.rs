@@ -3,15 +3,15 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Remembers up to `CAPACITY` results, and starts afresh when it is full.
-pub(crate) struct Cache<K, V, const CAPACITY: usize>(Mutex<HashMap<K, Arc<V>>>);
+pub(crate) struct BoundedCache<K, V, const CAPACITY: usize>(Mutex<HashMap<K, Arc<V>>>);
 
-impl<K, V, const CAPACITY: usize> Default for Cache<K, V, CAPACITY> {
+impl<K, V, const CAPACITY: usize> Default for BoundedCache<K, V, CAPACITY> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Eq + Hash, V, const CAPACITY: usize> Cache<K, V, CAPACITY> {
+impl<K: Eq + Hash, V, const CAPACITY: usize> BoundedCache<K, V, CAPACITY> {
     pub(crate) fn get_or<E>(
         &self,
         key: K,

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Deref;
 
+use countersign_api::actions::{ActionError, Candidate};
 use countersign_api::decide::{CapabilityEvaluation, Frozen, Plan, Publication};
-use countersign_api::intent::{self, Candidate};
 use countersign_api::provenance::ToolProvenance;
-use countersign_api::resources::{Entry, Kind, READY};
+use countersign_api::resources::{Entry, Kind, Observed, READY};
 use countersign_contract::Operation;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 
-use crate::mirror::View;
+use crate::mirror::MirroredProduct;
 
 const HISTORY_SHOWN: usize = 20;
 
@@ -46,13 +47,18 @@ pub(crate) fn has_words(query: &str, fields: &[&str]) -> bool {
     query.to_lowercase().split_whitespace().all(|word| text.contains(word))
 }
 
-impl View {
+impl MirroredProduct {
     pub(crate) fn offers(&self) -> Vec<Offer<'_>> {
-        self.with_selections(intent::candidates(&self.state, None))
+        self.with_selections(self.lookup().candidates(None))
     }
 
-    pub(crate) fn with_selections<'v>(&'v self, candidates: Vec<Candidate<'v>>) -> Vec<Offer<'v>> {
-        let mut selections = intent::selections(&self.state, &self.outcome);
+    pub(crate) fn offer(&self, name: &str, source: &str) -> Result<Offer<'_>, ActionError> {
+        let candidate = self.lookup().operation(name, Some(source))?;
+        Ok(self.with_selections(vec![candidate]).remove(0))
+    }
+
+    fn with_selections<'v>(&'v self, candidates: Vec<Candidate<'v>>) -> Vec<Offer<'v>> {
+        let mut selections = self.lookup().selections();
         let offer = |candidate: Candidate<'v>| Offer {
             selections: selections.remove(&candidate.id()).unwrap_or_default(),
             candidate,
@@ -81,7 +87,15 @@ impl View {
     }
 }
 
-/// Where a customer stands. Only the operator knows how their pods are doing.
+/// The `Ready` condition, if the status describes the object's present spec.
+pub(crate) fn ready_condition<'a>(
+    observed: Option<&'a Observed>,
+    metadata: &ObjectMeta,
+) -> Option<&'a Condition> {
+    observed.filter(|it| Some(it.observed_generation) == metadata.generation)?.condition(READY)
+}
+
+/// How a customer is doing. Only the operator knows how their pods are doing.
 pub(crate) struct Service<'a> {
     pub is_ready: bool,
     pub reason: String,
@@ -94,11 +108,7 @@ pub(crate) struct Service<'a> {
 impl<'a> Service<'a> {
     pub(crate) fn of(plan: &'a Plan) -> Self {
         let status = plan.installation.status.as_ref();
-        let generation = plan.installation.metadata.generation;
-        let observed = status.map(|status| &status.observed);
-        let ready = observed
-            .filter(|observed| Some(observed.observed_generation) == generation)
-            .and_then(|observed| observed.condition(READY));
+        let ready = ready_condition(status.map(|it| &it.observed), &plan.installation.metadata);
         let (is_ready, reason, message) = match (&plan.obstacle, ready) {
             (Some(obstacle), _) => (false, obstacle.reason.to_string(), obstacle.message.as_str()),
             (None, Some(ready)) => (ready.status == "True", ready.reason.clone(), &*ready.message),

@@ -8,14 +8,14 @@ mod actions;
 mod cache;
 mod console;
 mod difference;
+mod error;
 mod html;
 mod inventory;
 mod mirror;
 pub mod portal;
-mod refusal;
+mod request;
 mod rest;
 pub mod review;
-mod visit;
 mod web;
 pub mod wording;
 

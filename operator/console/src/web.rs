@@ -18,8 +18,8 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use crate::error::{ErrorCode, HttpError};
 use crate::html;
-use crate::refusal::{Code, Refusal};
 
 const MOST_CONNECTIONS: usize = 1024;
 /// A request's headers must fit. Any connection may keep a buffer of this size.
@@ -48,10 +48,12 @@ pub(crate) async fn serve(mut listener: TcpListener, routes: Router) -> std::io:
 
 async fn protect(request: Request, next: Next) -> Response {
     let response = if request.method().is_safe() || is_same_origin(request.headers()) {
-        let late = |_| Code::Unavailable.because("the request took too long; try again");
+        let late = |_| ErrorCode::Unavailable.because("the request took too long; try again");
         timeout(LONGEST_REQUEST, next.run(request)).await.map_err(late).into_response()
     } else {
-        Code::Forbidden.because("a request from another site changes nothing here").into_response()
+        ErrorCode::Forbidden
+            .because("a request from another site changes nothing here")
+            .into_response()
     };
     let policy = format!("{}; form-action 'self'; frame-ancestors 'none'", *html::POLICY);
     let fixed = [
@@ -81,12 +83,12 @@ pub(crate) fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> Optio
 }
 
 /// Checks the name of a namespace or an Installation before it goes into a URL of the API server.
-pub(crate) fn label(name: &str) -> Result<&str, Refusal> {
+pub(crate) fn label(name: &str) -> Result<&str, HttpError> {
     let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     if (1..=63).contains(&name.len()) && name.bytes().all(is_allowed) {
         return Ok(name);
     }
-    Err(Code::NotFound.because(format!(
+    Err(ErrorCode::NotFound.because(format!(
         "{name:?} is not a name: expected up to 63 lower-case letters, digits and dashes"
     )))
 }
@@ -94,9 +96,9 @@ pub(crate) fn label(name: &str) -> Result<&str, Refusal> {
 /// Replaces the JSON of a refusal with a page, and leaves any other response as it is.
 pub(crate) fn refusal_as_page(
     response: Response,
-    page: impl FnOnce(&Refusal) -> html::Page,
+    page: impl FnOnce(&HttpError) -> html::Page,
 ) -> Response {
-    match response.extensions().get::<Refusal>() {
+    match response.extensions().get::<HttpError>() {
         Some(refusal) => (response.status(), page(refusal)).into_response(),
         None => response,
     }

@@ -1,14 +1,13 @@
-//! `block` and `unblock`.
+//! `block` and `unblock`. On a cluster they usually read only Capabilities and Blocks, so they are
+//! quick however long the history is, and work while the rest of the product is broken.
 
-use std::collections::BTreeSet;
+use anyhow::{Result, bail};
+use countersign_api::actions::{self, ActionError, BlockEdits, ToolNames};
+use countersign_api::resources::{Block, Capability, Kind, Product, Reason};
+use kube::api::ApiResource;
 
-use anyhow::{Result, ensure};
-use countersign_api::names::capability_name;
-use countersign_api::resources::{Block, BlockSpec, some_of};
-use countersign_contract::Digest;
-
-use crate::output::{note, say};
-use crate::workspace::{Connection, Edit, Place, View, Workspace};
+use crate::output::{explain, note, say};
+use crate::workspace::{Cluster, Connection, Readiness, Workspace, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct BlockTool {
@@ -18,7 +17,7 @@ pub(super) struct BlockTool {
     #[arg(long)]
     reason: String,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(clap::Args, Debug)]
@@ -26,84 +25,109 @@ pub(super) struct Unblock {
     /// The tool's name, its Capability's or the Block's
     name: String,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 impl BlockTool {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load().await?;
-        let aliases = aliases(&view, &self.name);
-        // In an incident, a typing error must not look like success.
-        ensure!(
-            !aliases.is_empty(),
-            "no Package or Capability has a tool named {}; check its spelling",
-            self.name
-        );
-        let tool = match view.capability(&self.name) {
-            Ok(evaluation) if !aliases.contains(&self.name) => evaluation.name(),
-            _ => self.name,
-        };
-        let blocks = &view.state.objects.blocks;
-        let is_in_force = |name: &String| view.outcome.blocks[name].condition.is_ready();
-        if let Some((name, _)) = blocks.iter().find(|(n, b)| b.spec.tool == tool && is_in_force(n))
-        {
-            say!("{tool} is already blocked, by Block {name}");
-            return Ok(());
+        let mut workspace = self.workspace.open(connection).await?;
+        if let Workspace::Cluster(cluster) = &workspace {
+            return self.block_on(cluster).await;
         }
-        let mut name = capability_name(&tool);
-        if name.is_empty() || blocks.contains_key(&name) {
-            name = capability_name(&format!("{name}-{}", Digest::of(&tool).short(8)));
-        }
-        let block = Block::new(
-            &name,
-            BlockSpec { tool: tool.clone(), reason: self.reason, unknown: Default::default() },
-        );
-        workspace.apply(vec![Edit::create(&block)]).await?;
-        say!("Blocked {tool} at every customer");
-        if let Workspace::Directory(_) = workspace {
-            note!("A cluster blocks it once this directory is applied there");
+        let loaded = workspace.load().await?;
+        let names = ToolNames::from_product(loaded.view(), &self.name)?;
+        let BlockEdits { block, edit } =
+            actions::block(&loaded.state.objects.blocks, |_| true, &names, &self.reason);
+        let already = if edit.is_none() { "already " } else { "" };
+        workspace.apply(Vec::from_iter(edit)).await?;
+        say!("{} is {already}blocked in this directory, by Block {block}", names.name);
+        note!("A cluster blocks it once this directory is applied there");
+        Ok(())
+    }
+
+    async fn block_on(&self, cluster: &Cluster) -> Result<()> {
+        let (names, doubt) = look_up(cluster, &self.name).await?;
+        let is_honoured = |block: &Block| !Readiness::of(block).is(Reason::Unsealed);
+        let BlockEdits { block, edit } =
+            actions::block(&cluster.list(None).await?, is_honoured, &names, &self.reason);
+        let (tool, is_new) = (&names.name, edit.is_some());
+        cluster.write(edit.as_slice()).await?;
+        let settled =
+            cluster.settle(&ApiResource::erase::<Block>(&()), [block.clone()].into()).await;
+        match (settled.into_values().next(), doubt) {
+            (Some(readiness), _) if !readiness.is_ready() => {
+                let Readiness { reason, message, .. } = readiness;
+                let missed = unconfirmed(cluster, &block).await;
+                bail!("{tool} may still run: Block {block} ({reason}): {message}{missed}")
+            }
+            (_, Some(doubt)) => bail!(
+                "Block {block} stops any tool named {tool}, but whether there is one cannot be \
+                 checked: {doubt}"
+            ),
+            (None, _) => say!("Block {block} is written; no customer has confirmed it yet"),
+            _ if is_new => say!("Blocked {tool} at every customer"),
+            _ => say!("{tool} is already blocked at every customer, by Block {block}"),
         }
         Ok(())
     }
+}
+
+/// A line that names every customer whose pods have not confirmed a Block. Its message has room
+/// only for the first few.
+async fn unconfirmed(cluster: &Cluster, block: &str) -> String {
+    let block = cluster.api(&ApiResource::erase::<Block>(&())).get(block).await;
+    let listed = block.iter().flat_map(|it| it.data["status"]["unconfirmed"].as_array()).flatten();
+    let customers: Vec<_> = listed.filter_map(|customer| customer.as_str()).collect();
+    match customers.is_empty() {
+        true => String::new(),
+        false => format!("\nNot confirmed for: {}", customers.join(", ")),
+    }
+}
+
+/// The tool's names. Where the product is too broken to tell whether it has such a tool, the name
+/// is taken as it is, and comes with the reason for the doubt.
+async fn look_up(cluster: &Cluster, name: &str) -> Result<(ToolNames, Option<String>)> {
+    let capabilities = cluster.list::<Capability>(None).await.unwrap_or_default();
+    if let Some(names) = ToolNames::from_status(&capabilities, name) {
+        return Ok((names, None));
+    }
+    let doubt = match cluster.load().await {
+        Ok(loaded) => {
+            let mut conditions = loaded.outcome.packages.iter().map(|(n, it)| (n, &it.condition));
+            let unreadable = conditions.find(|(_, it)| {
+                [Reason::StoredBytesAltered, Reason::UntrustedHistory, Reason::ProductNotReady]
+                    .contains(&it.reason)
+            });
+            match (ToolNames::from_product(loaded.view(), name), unreadable) {
+                (Err(_), Some((package, condition))) => format!("Package {package}: {condition}"),
+                (names, _) => return Ok((names?, None)),
+            }
+        }
+        Err(error) if cluster.list::<Product>(None).await?.is_empty() => return Err(error),
+        Err(error) => explain(&error),
+    };
+    Ok((ToolNames::unchecked(name), Some(doubt)))
 }
 
 impl Unblock {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load().await?;
-        let mut aliases = aliases(&view, &self.name);
-        aliases.insert(self.name.clone());
-        let blocks = &view.state.objects.blocks;
-        let lifted =
-            blocks.iter().filter(|(n, b)| **n == self.name || aliases.contains(&b.spec.tool));
-        let edits: Vec<_> = lifted.map(|(name, _)| Edit::delete::<Block>(name)).collect();
-        ensure!(!blocks.is_empty(), "{} is not blocked, and neither is anything else", self.name);
-        ensure!(
-            !edits.is_empty(),
-            "{} is not blocked; these are: {}",
-            self.name,
-            some_of(blocks.values().map(|block| &block.spec.tool))
-        );
+        let mut workspace = self.workspace.open(connection).await?;
+        let names = match &workspace {
+            Workspace::Cluster(cluster) => match look_up(cluster, &self.name).await {
+                Err(error) if error.is::<ActionError>() => None,
+                found => Some(found?.0),
+            },
+            Workspace::Directory(_) => {
+                ToolNames::from_product(workspace.load().await?.view(), &self.name).ok()
+            }
+        };
+        let names = names.unwrap_or_else(|| ToolNames::unchecked(&self.name));
+        let edits = match actions::unblock(&workspace.list().await?, &names) {
+            Err(_) if workspace.is_missing(Kind::Block, &self.name) => Vec::new(),
+            edits => edits?,
+        };
         workspace.apply(edits).await?;
         say!("Unblocked {}", self.name);
         Ok(())
     }
-}
-
-/// Every name by which a Block can mean this tool, in any Package or in the next.
-fn aliases(view: &View, name: &str) -> BTreeSet<String> {
-    let selected = view.capability(name).ok();
-    let capability = selected.map(|evaluation| evaluation.name());
-    let packages = view.outcome.packages.values().flat_map(|package| &package.frozen);
-    let shipped = packages.flat_map(|frozen| &frozen.provenance.tools).filter(|tool| {
-        tool.tool == name
-            || tool.capability == name
-            || Some(&tool.capability) == capability.as_ref()
-    });
-    let mut aliases: BTreeSet<_> =
-        shipped.flat_map(|tool| [tool.tool.clone(), tool.capability.clone()]).collect();
-    aliases.extend(selected.and_then(|s| Some(s.current.as_ref()?.snapshot.name.clone())));
-    aliases.extend(capability);
-    aliases
 }

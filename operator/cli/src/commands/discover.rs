@@ -1,7 +1,7 @@
 //! `discover` and `operations`: the same listing, of a description or of a product's Sources.
 
 use anyhow::Result;
-use countersign_api::intent;
+use countersign_api::actions::Candidate;
 use countersign_contract::config::BackendSpec;
 use countersign_contract::{Catalog, Digest, Operation, Risk, Schema};
 use countersign_discovery::{self as discovery, Options};
@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::init::SourceType;
 use crate::description::Address;
 use crate::output::{Output, Table, by_risk, count, note};
-use crate::workspace::{Connection, Place};
+use crate::workspace::{Connection, WorkspaceFlags};
 
 const SUMMARY_CHARS: usize = 72;
 
@@ -40,7 +40,7 @@ pub(super) struct Operations {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(Serialize)]
@@ -107,18 +107,17 @@ impl Discover {
 
 impl Operations {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let view = self.place.open(connection).await?.load_discovered().await?;
-        let selections = intent::selections(&view.state, &view.outcome);
-        let catalogs = view.catalogs(self.source.as_deref())?;
+        let loaded = self.workspace.open(connection).await?.load_discovered().await?;
+        let selections = loaded.view().selections();
+        let catalogs = loaded.catalogs(self.source.as_deref())?;
         let mut operations = Vec::new();
         for &(source, found) in &catalogs {
             let catalog = &found.catalog;
             let is_wanted = |o: &&Operation| self.risk.is_empty() || self.risk.contains(&o.risk);
             for operation in catalog.operations().iter().filter(is_wanted) {
-                // The fingerprint that a Capability with no overrides would have.
-                let plain =
-                    catalog.snapshot(source, &operation.name, operation, &Default::default());
-                let fingerprint = plain.map_or_else(|_| Digest::of(operation), |s| s.fingerprint());
+                let selection = Candidate { source, catalog, operation }.selection();
+                let fingerprint =
+                    selection.map_or_else(|_| Digest::of(operation), |(_, now)| now.fingerprint);
                 let selected = selections.get(&(source, operation.key.as_str()));
                 operations.push(Listed {
                     source: Some(source),

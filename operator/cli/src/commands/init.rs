@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use countersign_api::actions::{Edit, Key, Object};
 use countersign_api::names::capability_name;
 use countersign_api::resources::{ConfigMapRef, Product, Source, SourceSpec};
 use countersign_contract::Words;
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::description::{Address, Packed};
 use crate::output::{note, say};
-use crate::workspace::{Cluster, Connection, Edit, Key, Object, Place, Workspace};
+use crate::workspace::{Cluster, Connection, Workspace, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Init {
@@ -54,7 +55,7 @@ pub(super) struct Init {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -68,7 +69,7 @@ pub(super) enum SourceType {
 impl Init {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let packed = self.description.as_ref().map_or(Ok(None), Address::pack)?;
-        let Some(dir) = self.place.dir.as_ref().filter(|dir| !dir.exists()) else {
+        let Some(dir) = self.workspace.dir.as_ref().filter(|dir| !dir.exists()) else {
             return self.write(packed, connection).await;
         };
         std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
@@ -77,7 +78,7 @@ impl Init {
     }
 
     async fn write(&self, packed: Option<Packed>, connection: &Connection) -> Result<()> {
-        let mut workspace = self.place.open(connection).await?;
+        let mut workspace = self.workspace.open(connection).await?;
         let name = match &self.name {
             Some(name) => name.clone(),
             None => default_name(&workspace).await?,

@@ -1,19 +1,19 @@
 //! `install` and `uninstall`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use countersign_api::actions::{self, InstallEdits, InstallRequest};
 use countersign_api::decide::Frozen;
 use countersign_api::names::TOKEN_KEY;
-use countersign_api::resources::{DeletionPolicy, Installation, Reason, some_of};
+use countersign_api::resources::{DeletionPolicy, Installation, Kind, Reason};
 use countersign_contract::config::Surface;
 use countersign_contract::{FrozenPackage, PinnedValue};
-use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::pair;
 use crate::output::{note, say};
-use crate::workspace::{Cluster, Connection, Edit, Place, Readiness, View, Workspace};
+use crate::workspace::{Cluster, Connection, LoadedProduct, Readiness, Workspace, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Install {
@@ -35,7 +35,7 @@ pub(super) struct Install {
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
     label: Vec<(String, String)>,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(clap::Args, Debug)]
@@ -44,21 +44,27 @@ pub(super) struct Uninstall {
     #[arg(value_name = "CUSTOMER", required = true)]
     customers: Vec<String>,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 impl Install {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load().await?;
-        let (publication, frozen) = view.frozen(&self.package)?;
+        let mut workspace = self.workspace.open(connection).await?;
+        let loaded = workspace.load().await?;
+        let (publication, frozen) = loaded.view().frozen(&self.package)?;
         let (customer, version) = (&self.customer, &publication.package.spec.version);
-        let mut manifest = self.manifest(&view, frozen)?;
-        manifest["spec"]["package"] = publication.package.name_any().into();
-        let edit = match view.state.objects.installations.contains_key(customer) {
-            true => Edit::patch::<Installation>(customer, manifest),
-            false => Edit::create(&serde_json::from_value::<Installation>(manifest)?),
+        let request = InstallRequest {
+            customer,
+            package: &self.package,
+            surface: self.surface,
+            secrets: &self.secret,
+            values: self.typed_values(&loaded, frozen)?,
+            labels: &self.label,
         };
+        let InstallEdits { edit, unused_values } = actions::install(loaded.view(), request)?;
+        for key in unused_values {
+            note!("warning: no argument of this package takes the value {key}");
+        }
         // In a directory a credential may come later, from `serve --credential`.
         let conditions = match &mut workspace {
             Workspace::Directory(directory) => directory.write(vec![edit]).await?,
@@ -84,40 +90,16 @@ impl Install {
         Ok(())
     }
 
-    /// Only the fields that were given, so that it also serves as a patch.
-    fn manifest(&self, view: &View, frozen: &Frozen) -> Result<Value> {
-        let mut manifest = json!({"metadata": {"name": self.customer}, "spec": {}});
-        for (key, value) in &self.label {
-            manifest["metadata"]["labels"][key] = json!(value);
-        }
-        let spec = &mut manifest["spec"];
-        if let Some(surface) = self.surface {
-            spec["surface"] = json!(surface);
-        }
-        for (source, secret) in &self.secret {
-            let sources = &frozen.needs.sources;
-            ensure!(
-                sources.contains(source) || view.state.objects.sources.contains_key(source),
-                "--secret names the Source {source}, but this package calls {}",
-                some_of(sources)
-            );
-            spec["backends"][source]["secretRef"]["name"] = json!(secret);
-        }
-        for (key, value) in self.typed_values(view, frozen)? {
-            if !frozen.needs.values.contains(key) {
-                note!("warning: no argument of this package takes the value {key}");
-            }
-            spec["values"][key] = value;
-        }
-        Ok(manifest)
-    }
-
     /// `42` is a number only where the argument that takes it cannot be text.
-    fn typed_values(&self, view: &View, frozen: &Frozen) -> Result<BTreeMap<&str, Value>> {
+    fn typed_values(
+        &self,
+        loaded: &LoadedProduct,
+        frozen: &Frozen,
+    ) -> Result<BTreeMap<&str, Value>> {
         if self.value.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let package: FrozenPackage = view.outcome.archives.read(&frozen.digest)?;
+        let package: FrozenPackage = loaded.outcome.archives.read(&frozen.digest)?;
         let typed = self.value.iter().map(|(key, text)| {
             let mut pins = package.tools.iter().flat_map(|tool| tool.pins.values());
             let pin = pins.find(|pin| pin.value == PinnedValue::From(key.clone()));
@@ -149,16 +131,15 @@ async fn say_how_to_connect(cluster: &Cluster, customer: &str) -> Result<()> {
 }
 
 impl Uninstall {
-    pub(super) async fn run(mut self, connection: &Connection) -> Result<()> {
-        self.customers.sort();
-        self.customers.dedup();
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load().await?;
-        let delete =
-            |name: &String| view.installation(name).map(|_| Edit::delete::<Installation>(name));
-        workspace.apply(self.customers.iter().map(delete).collect::<Result<_>>()?).await?;
-        for customer in &self.customers {
-            let settings = &view.installation(customer)?.settings;
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let mut workspace = self.workspace.open(connection).await?;
+        let loaded = workspace.load().await?;
+        let names = self.customers.iter().map(String::as_str);
+        let (missing, present): (BTreeSet<_>, _) =
+            names.partition(|name| workspace.is_missing(Kind::Installation, name));
+        workspace.apply(actions::uninstall(loaded.view(), &present)?).await?;
+        for &customer in &present {
+            let settings = &loaded.view().installation(customer)?.settings;
             if let (Workspace::Directory(directory), Some(DeletionPolicy::Delete)) =
                 (&workspace, settings.deletion_policy)
             {
@@ -169,8 +150,8 @@ impl Uninstall {
                     );
                 }
             }
-            say!("Uninstalled {customer}");
         }
+        present.union(&missing).for_each(|customer| say!("Uninstalled {customer}"));
         Ok(())
     }
 }

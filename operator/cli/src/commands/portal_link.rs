@@ -4,7 +4,7 @@ use anyhow::Result;
 use countersign_console::portal::{self, Invitation};
 
 use crate::output::{Output, note, say};
-use crate::workspace::{Connection, Timeout};
+use crate::workspace::{Connection, WaitFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct PortalLink {
@@ -25,7 +25,7 @@ pub(super) struct PortalLink {
 
 impl PortalLink {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let cluster = connection.open(Timeout::default()).await?;
+        let cluster = connection.open(WaitFlags::default()).await?;
         let invitation = Invitation {
             recipient: self.to,
             lifetime: self.expires.unwrap_or(portal::DEFAULT_LIFETIME),

@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use crate::output::print;
-use crate::workspace::{Connection, Place};
+use crate::workspace::{Connection, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Review {
@@ -11,7 +11,7 @@ pub(super) struct Review {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default)]
@@ -24,8 +24,9 @@ enum Format {
 
 impl Review {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let view = self.place.open(connection).await?.load().await?;
-        let review = countersign_console::Review::of(&view.state, &view.outcome, &self.customer)?;
+        let loaded = self.workspace.open(connection).await?.load().await?;
+        let review =
+            countersign_console::Review::of(&loaded.state, &loaded.outcome, &self.customer)?;
         print(&match self.output {
             Format::Markdown => review.markdown(),
             Format::Html => review.html(),

@@ -1,16 +1,17 @@
-use std::collections::BTreeMap;
+//! `rollout`: moves customers to a version in waves. A cluster's waves follow each other as their
+//! pods become ready. A directory has no pods, so there each run writes one wave, for one commit.
+
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
+use countersign_api::actions::{self, InstallRequest, Key};
 use countersign_api::decide::Plan;
 use countersign_api::resources::{Installation, Reason, some_of};
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
-use serde_json::json;
 
-use crate::output::{count, explain, say};
-use crate::workspace::{Connection, Edit, Place, View, Workspace};
+use crate::output::{count, explain, note, say};
+use crate::workspace::{Connection, Workspace, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Rollout {
@@ -24,23 +25,23 @@ pub(super) struct Rollout {
     #[arg(long, value_name = "N", default_value = "5")]
     batch: NonZeroUsize,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 impl Rollout {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         ensure!(
-            !self.place.patience.no_wait,
+            !self.workspace.wait.no_wait,
             "a rollout has to wait for each wave; leave --no-wait out"
         );
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load().await?;
-        let (publication, _) = view.frozen(&self.package)?;
+        let mut workspace = self.workspace.open(connection).await?;
+        let loaded = workspace.load().await?;
+        let (publication, _) = loaded.view().frozen(&self.package)?;
         let (package, version) =
             (publication.package.name_any(), &publication.package.spec.version);
 
         let selector = self.selector.unwrap_or_default();
-        let plans = view.outcome.installations.values();
+        let plans = loaded.outcome.installations.values();
         let mut plans: Vec<_> =
             plans.filter(|p| selector.matches(p.installation.labels())).collect();
         ensure!(
@@ -48,26 +49,33 @@ impl Rollout {
             "there is no Installation to move; check -l, or use `countersign install`"
         );
         let names_it = |plan: &Plan| plan.installation.spec.package == package;
-        plans.retain(|plan| !names_it(plan) || !view.serving(plan).is_ready());
+        plans.retain(|plan| !names_it(plan) || !loaded.serving(plan).is_ready());
         // Whoever stopped an earlier rollout is tried first, before anybody else is put at risk.
         plans.sort_by_key(|plan| !names_it(plan));
         let customers: Vec<_> = plans.iter().map(|plan| plan.installation.name_any()).collect();
 
-        let rehearsed = match workspace {
-            Workspace::Directory(_) => rehearse(&view, &customers, &package),
-            Workspace::Cluster(_) => 0,
-        };
-        let (batch, patch) = (self.batch.get(), json!({"spec": {"package": package}}));
-        let (total, mut edits, mut awaiting) = (customers.len().div_ceil(batch), Vec::new(), 0);
-        for (number, wave) in (1..).zip(customers.chunks(batch)) {
+        let mut waves = customers.chunks(self.batch.get());
+        let (total, mut moved, mut awaiting) = (waves.len(), 0, 0);
+        if let Workspace::Directory(directory) = &workspace {
+            let earlier = loaded.outcome.installations.iter().filter(|(_, plan)| names_it(plan));
+            let earlier = earlier.filter(|(name, _)| !customers.contains(name));
+            let earlier = earlier.map(|(name, _)| Key::of::<Installation>(name));
+            ensure!(
+                customers.is_empty() || !directory.has_uncommitted(earlier)?,
+                "the last wave is not committed; commit it, let the cluster sync it, and run the \
+                 same command again"
+            );
+            waves = waves.next().unwrap_or_default().chunks(self.batch.get());
+        }
+        for (number, wave) in (1..).zip(waves) {
             say!("Wave {number} of {total}: {}", wave.join(", "));
-            edits.extend(wave.iter().map(|name| Edit::patch::<Installation>(name, patch.clone())));
-            let later = &customers[(number - 1) * batch + wave.len()..];
-            let next_wave_ends = customers.len() - later.len().saturating_sub(batch);
-            if !later.is_empty() && next_wave_ends <= rehearsed {
-                continue;
+            let mut edits = Vec::new();
+            for customer in wave {
+                let request = InstallRequest { customer, package: &package, ..Default::default() };
+                edits.push(actions::install(loaded.view(), request)?.edit);
             }
-            let conditions = workspace.apply(std::mem::take(&mut edits)).await;
+            moved += wave.len();
+            let (conditions, later) = (workspace.apply(edits).await, &customers[moved..]);
             let conditions = conditions.map_err(|error| stopped(number, &error, later))?;
             for (key, _) in conditions.iter().filter(|(_, c)| c.is(Reason::AwaitingConsent)) {
                 say!("    {} moves once they authorize {version} in the portal", key.name);
@@ -76,24 +84,17 @@ impl Rollout {
         }
         match customers.len() {
             0 => say!("Every customer already has {version}"),
-            all => say!("Moved {} to {version}", count(all - awaiting, "customer")),
+            _ => say!("Moved {} to {version}", count(moved - awaiting, "customer")),
+        }
+        if moved < customers.len() {
+            note!(
+                "Next, for the other {}: commit this wave, wait until the cluster serves it, and run \
+                 the same command again",
+                customers.len() - moved
+            );
         }
         Ok(())
     }
-}
-
-/// How many of the first customers can move. A directory has no pods to wait for, so their waves
-/// are written together, and the whole product is not decided again for each.
-fn rehearse(view: &View, customers: &[String], package: &str) -> usize {
-    let mut state = view.decided_state();
-    for name in customers {
-        if let Some(installation) = state.objects.installations.get_mut(name) {
-            package.clone_into(&mut Arc::make_mut(installation).spec.package);
-        }
-    }
-    let after = View::new(state, BTreeMap::new());
-    let can_move = |plan| !after.serving(plan).has_failed();
-    customers.iter().take_while(|name| after.installation(name).is_ok_and(can_move)).count()
 }
 
 fn stopped(wave: usize, error: &anyhow::Error, later: &[String]) -> anyhow::Error {

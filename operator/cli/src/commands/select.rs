@@ -1,18 +1,19 @@
 //! `select` and `deselect`.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use countersign_api::intent::{self, Candidate, TakenNames};
-use countersign_api::resources::{Approval, Capability, Reason, some_of};
+use countersign_api::actions::{
+    self, ActionError, Candidate, Choice, DeselectEdits, ProductView, SelectEdits,
+};
+use countersign_api::resources::{Approval, Kind, Reason, some_of};
 use countersign_contract::Risk;
 use globset::Glob;
-use kube::ResourceExt;
 
 use crate::output::{by_risk, count, note, one_line, say};
-use crate::signing::{Signing, sign};
-use crate::workspace::{Connection, Edit, Place, View};
+use crate::signing::Signing;
+use crate::workspace::{Connection, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Select {
@@ -28,7 +29,7 @@ pub(super) struct Select {
     #[command(flatten)]
     signing: Signing,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(clap::Args, Debug)]
@@ -37,42 +38,29 @@ pub(super) struct Deselect {
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
-
-const LIST_THEM: &str = "`countersign operations` lists those that there are";
 
 impl Select {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load_discovered().await?;
-        let signer = self.signing.signer(view.product()?)?;
-        let selections = intent::selections(&view.state, &view.outcome);
-        let (already, fresh): (Vec<_>, Vec<_>) =
-            self.candidates(&view)?.partition(|c| selections.contains_key(&c.id()));
-        let named = self.named(&view);
-
-        let mut names = TakenNames::of(&view.outcome);
-        let (mut edits, mut risks) = (Vec::new(), Vec::new());
-        for candidate @ Candidate { operation, .. } in fresh {
-            match names.select(candidate) {
-                Ok(mut capability) => {
-                    capability.spec.signature = sign(signer.as_ref(), &capability)?;
-                    edits.push(Edit::create(&capability));
-                    risks.push(operation.risk);
-                }
-                Err(why) if named.contains(&candidate.id()) => {
-                    bail!("cannot select {}: {why}", operation.name)
-                }
-                Err(why) => note!("Skipped {}: {}", operation.name, one_line(&why.message)),
-            }
+        let mut workspace = self.workspace.open(connection).await?;
+        let loaded = workspace.load_discovered().await?;
+        let author = self.signing.author(&workspace, loaded.product()?).await?;
+        loaded.catalogs(self.source.as_deref())?;
+        let SelectEdits { edits, created, signed, unchanged, skipped } =
+            actions::select(loaded.view(), &author.user, self.choices(loaded.view())?)?;
+        for (operation, why) in skipped {
+            note!("Skipped {operation}: {}", one_line(&why.message));
         }
-        let conditions = workspace.apply(edits).await?;
+        let conditions = workspace.apply(author.sign(edits)?).await?;
 
-        let created = count(risks.len(), "operation");
-        say!("Selected {created} ({})", by_risk(risks.into_iter().collect()));
-        if !already.is_empty() {
-            say!("Already selected: {}", some_of(already.iter().map(|c| &c.operation.name)));
+        let how_many = count(created.len(), "operation");
+        say!("Selected {how_many} ({})", by_risk(created.into_iter().collect()));
+        if !signed.is_empty() {
+            say!("Signed as they now are: {}", some_of(signed));
+        }
+        if !unchanged.is_empty() {
+            say!("Already selected: {}", some_of(unchanged));
         }
         let waiting = conditions.values().filter(|c| c.is(Reason::AwaitingApproval)).count();
         if waiting > 0 {
@@ -82,48 +70,52 @@ impl Select {
     }
 
     /// Each once, in the order of the catalogs, whatever the order of the patterns.
-    fn candidates<'v>(&self, view: &'v View) -> Result<impl Iterator<Item = Candidate<'v>>> {
-        view.catalogs(self.source.as_deref())?;
+    fn choices<'v>(&self, product: ProductView<'v>) -> Result<Vec<Choice<'v>>> {
         let mut chosen = BTreeMap::new();
         let everything = ["*".to_owned()];
         for pattern in if self.patterns.is_empty() { &everything } else { &self.patterns[..] } {
-            let mut matches = match is_glob(pattern) {
-                true => self.matching(view, pattern)?,
-                false => vec![self.called(view, pattern)?],
+            let is_named = !is_glob(pattern);
+            let mut matches = match is_named {
+                true => vec![self.called(product, pattern)?],
+                false => self.matching(product, pattern)?,
             };
             matches.retain(|c| self.risk.is_empty() || self.risk.contains(&c.operation.risk));
             ensure!(!matches.is_empty(), "nothing that {pattern} matches has the risk in --risk");
-            chosen.extend(matches.into_iter().map(|c| ((c.source, &c.operation.name), c)));
+            for candidate in matches {
+                let entry = chosen.entry((candidate.source, &candidate.operation.name));
+                entry.or_insert(Choice { candidate, is_named }).is_named |= is_named;
+            }
         }
-        Ok(chosen.into_values())
+        Ok(chosen.into_values().collect())
     }
 
-    /// Those that were asked for by name, so that skipping one would be a failure.
-    fn named<'v>(&self, view: &'v View) -> HashSet<intent::OperationId<'v>> {
-        let names = self.patterns.iter().filter(|pattern| !is_glob(pattern));
-        names.flat_map(|name| self.called(view, name)).map(|candidate| candidate.id()).collect()
-    }
-
-    fn matching<'v>(&self, view: &'v View, pattern: &str) -> Result<Vec<Candidate<'v>>> {
+    fn matching<'v>(&self, product: ProductView<'v>, pattern: &str) -> Result<Vec<Candidate<'v>>> {
         let glob = Glob::new(pattern)?.compile_matcher();
-        let mut found = intent::candidates(&view.state, self.source.as_deref());
+        let mut found = product.candidates(self.source.as_deref());
         found.retain(|candidate| glob.is_match(&candidate.operation.name));
-        ensure!(!found.is_empty(), "no operation matches {pattern}; {LIST_THEM}");
+        ensure!(
+            !found.is_empty(),
+            "no operation matches {pattern}; `countersign operations` lists those that there are"
+        );
         Ok(found)
     }
 
-    fn called<'v>(&self, view: &'v View, name: &str) -> Result<Candidate<'v>> {
-        match &intent::candidates_called(&view.state, name, self.source.as_deref())[..] {
-            [only] => Ok(*only),
-            [] if Path::new(name).exists() => bail!(
-                "there is no operation {name}, but a file; put a glob in quotes, as in select '*'"
-            ),
-            [] => bail!("there is no operation {name}; {LIST_THEM}"),
-            several => {
-                let each = several.iter().map(|c| format!("{} in {}", c.operation.name, c.source));
-                bail!("{name} could be {}; give its exact name and --source", some_of(each))
+    /// By any name of the operation, or else by that of a Capability which selects it.
+    fn called<'v>(&self, product: ProductView<'v>, name: &str) -> Result<Candidate<'v>> {
+        let source = self.source.as_deref();
+        let found = product.operation(name, source);
+        if let Err(ActionError::NotFound(_)) = found {
+            if let Some(existing) = product.find_capability(name, source)? {
+                let spec = &existing.capability.spec;
+                return Ok(product.operation(&spec.operation, Some(&spec.source))?);
+            }
+            if Path::new(name).exists() {
+                bail!(
+                    "there is no operation {name}, but a file; put a glob in quotes, as in select '*'"
+                )
             }
         }
+        Ok(found?)
     }
 }
 
@@ -133,26 +125,18 @@ fn is_glob(pattern: &str) -> bool {
 
 impl Deselect {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load().await?;
-        let names: BTreeSet<_> = view.capabilities(&self.names)?.into_keys().collect();
-        let approvals = view.state.objects.approvals.values();
-        let approvals = approvals.filter(|approval| names.contains(&approval.spec.capability));
-        let approvals: Vec<_> = approvals.map(|approval| approval.name_any()).collect();
-        let may_withdraw = approvals.is_empty() || workspace.may_delete::<Approval>().await?;
-
-        // Capabilities first, so that somebody who may not deselect withdraws nothing either.
-        let mut edits: Vec<_> = names.iter().map(|name| Edit::delete::<Capability>(name)).collect();
-        if may_withdraw {
-            edits.extend(approvals.iter().map(|name| Edit::delete::<Approval>(name)));
-        }
+        let mut workspace = self.workspace.open(connection).await?;
+        let loaded = workspace.load().await?;
+        let (missing, present): (Vec<_>, Vec<_>) =
+            self.names.iter().partition(|name| workspace.is_missing(Kind::Capability, name));
+        let chosen = present.iter().map(|name| loaded.view().capability(name));
+        let chosen: Vec<_> = chosen.collect::<Result<_, _>>()?;
+        let DeselectEdits { edits, capabilities, left } =
+            actions::deselect(loaded.view(), &chosen, workspace.may_delete::<Approval>().await?);
         workspace.apply(edits).await?;
-        say!("Deselected {}", some_of(&names));
-        if !may_withdraw {
-            note!(
-                "Only an approver can remove {}, with `countersign withdraw`",
-                some_of(approvals)
-            );
+        say!("Deselected {}", some_of(capabilities.iter().chain(missing)));
+        if !left.is_empty() {
+            note!("Only an approver can remove {}, with `countersign withdraw`", some_of(left));
         }
         note!(
             "Published versions keep their tools; `countersign block` stops one at every customer"

@@ -14,7 +14,7 @@ use countersign_contract::config::{GLIBC_TUNABLES, SecretRef};
 
 use super::pair;
 use crate::output::note;
-use crate::workspace::{Directory, Fetch, Shipped, View};
+use crate::workspace::{Directory, Fetch, LoadedProduct, Shipped};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Serve {
@@ -65,9 +65,13 @@ impl Serve {
         if plan.obstacle.as_ref().is_some_and(|o| o.reason == Reason::PackageNotReady) {
             // Manifests that were written by hand may never have been through a command.
             drop(directory);
-            let view = Directory::open(&self.dir)?.load(Fetch::IfMissing).await?;
-            let frozen = view.frozen(&plan.installation.spec.package);
+            let mut whole = Directory::open(&self.dir)?;
+            let loaded = whole.load(Fetch::IfMissing).await?;
+            let frozen = loaded.view().frozen(&plan.installation.spec.package);
             frozen.with_context(|| format!("{customer} cannot be served"))?;
+            // A load alone stores no package while another manifest is missing.
+            whole.write(Vec::new()).await?;
+            drop(whole);
             directory = Shipped::open(&self.dir)?;
             plan = self.plan(directory.state()?, &customer)?;
         }
@@ -117,7 +121,7 @@ impl Serve {
         {
             objects.packages.retain(|name, _| *name == own.spec.package);
         }
-        View::new(state, BTreeMap::new()).installation(customer).cloned()
+        Ok(LoadedProduct::new(state, BTreeMap::new()).view().installation(customer)?.clone())
     }
 
     fn secrets(&self, directory: &Shipped, runtime: &Runtime) -> Result<BTreeMap<String, PathBuf>> {

@@ -1,24 +1,26 @@
-use anyhow::Result;
-use countersign_api::resources::Reason;
+use anyhow::{Result, ensure};
+use countersign_api::actions::Key;
+use countersign_api::resources::{Reason, some_of};
 use countersign_contract::changes::Change;
 use countersign_contract::{Digest, Risk};
 use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::output::{Output, Table, by_risk, count, one_line, say, say_changes};
-use crate::workspace::{Connection, Key, Place, Readiness, View};
+use crate::workspace::{Connection, LoadedProduct, Readiness, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Status {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(Default, Serialize)]
 struct Report<'v> {
     product: String,
+    products: Vec<Row<'v>>,
     sources: Vec<Row<'v>>,
     capabilities: Vec<Row<'v>>,
     approvals: Vec<Row<'v>>,
@@ -59,21 +61,29 @@ enum Details<'v> {
 
 impl Status {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let view = self.place.open(connection).await?.load_discovered().await?;
-        let report = Report::of(&view)?;
+        let loaded = self.workspace.open(connection).await?.load_discovered().await?;
+        let report = Report::of(&loaded)?;
         self.output.print(&report, || {
-            say_overview(&view, &report);
+            say_overview(&loaded, &report);
             say_capabilities(&report);
-        })
+        })?;
+        let taken = some_of(loaded.taken_versions());
+        ensure!(
+            taken.is_empty(),
+            "version {taken} has been published twice ({}); delete its Package, and publish another version",
+            Reason::VersionTaken
+        );
+        Ok(())
     }
 }
 
 impl<'v> Report<'v> {
-    fn of(view: &'v View) -> Result<Self> {
-        let outcome = &view.outcome;
-        let mut report = Self { product: view.product()?.name_any(), ..Self::default() };
-        for (Key { kind, name }, condition) in view.conditions() {
+    fn of(loaded: &'v LoadedProduct) -> Result<Self> {
+        let outcome = &loaded.outcome;
+        let mut report = Self { product: loaded.product()?.name_any(), ..Self::default() };
+        for (Key { kind, name }, condition) in loaded.conditions() {
             let (rows, details) = match kind.as_str() {
+                "Product" => (&mut report.products, Details::None {}),
                 "Source" => (&mut report.sources, Details::None {}),
                 "Approval" => (&mut report.approvals, Details::None {}),
                 "Block" => (&mut report.blocks, Details::None {}),
@@ -110,8 +120,8 @@ impl<'v> Report<'v> {
     }
 }
 
-fn say_overview(view: &View, report: &Report) {
-    let approved = view.outcome.capabilities.values().filter(|s| s.approved.is_some());
+fn say_overview(loaded: &LoadedProduct, report: &Report) {
+    let approved = loaded.outcome.capabilities.values().filter(|s| s.approved.is_some());
     let risks = approved.clone().filter_map(|s| Some(s.current.as_ref()?.snapshot.risk));
     say!(
         "Product {}: {} of {} approved ({})\n",
@@ -121,13 +131,8 @@ fn say_overview(view: &View, report: &Report) {
         by_risk(risks.collect())
     );
     let mut table = Table::new(["KIND", "NAME", "STATUS", "MESSAGE"]);
-    for (name, product) in view.outcome.products.iter().filter(|(_, p)| !p.condition.is_ready()) {
-        table.row([
-            "Product",
-            name,
-            &product.condition.reason.to_string(),
-            &product.condition.message,
-        ]);
+    for row in report.products.iter().filter(|row| !row.ready) {
+        table.row(["Product", &row.name, &row.reason, &row.message]);
     }
     for (kind, rows) in [
         ("Source", &report.sources),
@@ -138,10 +143,10 @@ fn say_overview(view: &View, report: &Report) {
         rows.iter().for_each(|row| table.row([kind, &row.name, &row.reason, &row.message]));
     }
     table.print();
-    for (name, plan) in &view.outcome.installations {
+    for (name, plan) in &loaded.outcome.installations {
         if let Some(runtime) = plan.runtime.as_ref().filter(|runtime| !runtime.outdated.is_empty())
         {
-            let tools = countersign_api::resources::some_of(runtime.outdated.iter());
+            let tools = some_of(runtime.outdated.iter());
             say!("\n{name} is served tools whose operations have since changed or gone: {tools}");
         }
     }

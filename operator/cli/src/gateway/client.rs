@@ -1,4 +1,4 @@
-//! The gateway's REST routes. A turn token goes no further than [`Answer`], which never prints it.
+//! The gateway's REST routes. A turn token goes no further than [`GatewayReply`], which never prints it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use crate::output::{Output, say};
 
 /// The runtime bounds its own calls; these only catch one that has gone silent or astray.
-const PATIENCE: Duration = Duration::from_mins(15);
+const TIMEOUT: Duration = Duration::from_mins(15);
 const REPLY_LIMIT: usize = 1 << 30;
 
 #[derive(clap::Args, Debug)]
@@ -55,16 +55,16 @@ impl Endpoint {
 }
 
 impl Gateway {
-    pub(super) async fn get(&self, path: &str) -> Result<Answer> {
+    pub(super) async fn get(&self, path: &str) -> Result<GatewayReply> {
         self.answer(&self.send(path, None).await?)
     }
 
-    pub(super) async fn post(&self, path: &str, body: &impl Serialize) -> Result<Answer> {
+    pub(super) async fn post(&self, path: &str, body: &impl Serialize) -> Result<GatewayReply> {
         self.answer(&self.send(path, Some(serde_json::to_vec(body)?)).await?)
     }
 
     pub(super) async fn send(&self, path: &str, body: Option<Vec<u8>>) -> Result<Reply> {
-        let call = Call { timeout: PATIENCE, reply_limit: REPLY_LIMIT, ..Call::default() };
+        let call = Call { timeout: TIMEOUT, reply_limit: REPLY_LIMIT, ..Call::default() };
         let (url, token) = (format!("{}/v1/tools/{path}", self.base), self.token.as_deref());
         let sent = self.client.send_json(&url, token, body.map(Into::into), &call).await;
         sent.map_err(|error| {
@@ -72,8 +72,8 @@ impl Gateway {
         })
     }
 
-    pub(super) fn answer(&self, reply: &Reply) -> Result<Answer> {
-        Answer::read(reply).with_context(|| {
+    pub(super) fn answer(&self, reply: &Reply) -> Result<GatewayReply> {
+        GatewayReply::read(reply).with_context(|| {
             format!(
                 "{} answered {}, but not as a runtime does; check --url",
                 self.base, reply.status
@@ -88,7 +88,7 @@ pub(crate) fn unanswered(error: &countersign_upstream::Error) -> String {
 }
 
 /// A result or a refusal.
-pub(super) struct Answer {
+pub(super) struct GatewayReply {
     /// As text, so that a backend's numbers keep their digits.
     members: BTreeMap<String, Box<RawValue>>,
     pub(super) value: Value,
@@ -96,7 +96,7 @@ pub(super) struct Answer {
     pub(super) is_refusal: bool,
 }
 
-impl Answer {
+impl GatewayReply {
     fn read(reply: &Reply) -> Option<Self> {
         // In JSON a bare carriage return is only space, and on a terminal it is not.
         let text = str::from_utf8(&reply.body).ok()?.replace('\r', "");

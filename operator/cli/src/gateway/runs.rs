@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::client::{Answer, Endpoint, Gateway, items, say_pretty, text};
+use super::client::{Endpoint, Gateway, GatewayReply, items, say_pretty, text};
 use crate::output::{Output, note, print_json_line, say};
 
 const POLL: Duration = Duration::from_millis(500);
@@ -14,11 +14,11 @@ pub(crate) struct Runs {
     #[command(flatten)]
     endpoint: Endpoint,
     #[command(subcommand)]
-    action: Action,
+    command: RunsCommand,
 }
 
 #[derive(clap::Subcommand, Debug)]
-enum Action {
+enum RunsCommand {
     /// Show a run's status, events and result
     Get(Reference),
     /// Wait for a run to end, and show it
@@ -53,27 +53,29 @@ fn plain_id(id: &str) -> Result<String> {
 impl Runs {
     pub(crate) async fn run(self) -> Result<()> {
         let gateway = self.endpoint.open()?;
-        match self.action {
-            Action::Get(Reference { id, output }) => print(&read(&gateway, &id).await?, output),
-            Action::Wait(Reference { id, output }) => {
+        match self.command {
+            RunsCommand::Get(Reference { id, output }) => {
+                print(&read(&gateway, &id).await?, output)
+            }
+            RunsCommand::Wait(Reference { id, output }) => {
                 print(&wait(&gateway, read(&gateway, &id).await?).await?, output)
             }
-            Action::Cancel(Reference { id, output }) => {
+            RunsCommand::Cancel(Reference { id, output }) => {
                 print(&gateway.post(&format!("runs/{id}/cancel"), &json!({})).await?, output)
             }
-            Action::Receipt(Reference { id, output }) => {
+            RunsCommand::Receipt(Reference { id, output }) => {
                 gateway.get(&format!("receipts/{id}")).await?.print(output, say_pretty)
             }
-            Action::Export { since } => export(&gateway, since.unwrap_or_default()).await,
+            RunsCommand::Export { since } => export(&gateway, since.unwrap_or_default()).await,
         }
     }
 }
 
-async fn read(gateway: &Gateway, id: &str) -> Result<Answer> {
+async fn read(gateway: &Gateway, id: &str) -> Result<GatewayReply> {
     gateway.get(&format!("runs/{id}")).await
 }
 
-pub(super) async fn wait(gateway: &Gateway, mut run: Answer) -> Result<Answer> {
+pub(super) async fn wait(gateway: &Gateway, mut run: GatewayReply) -> Result<GatewayReply> {
     let id = text(&run.value["run_id"]).to_owned();
     if run.value["status"] == "running" {
         note!("Waiting for {id}");
@@ -86,7 +88,7 @@ pub(super) async fn wait(gateway: &Gateway, mut run: Answer) -> Result<Answer> {
 }
 
 /// For people the result alone goes to standard output, so that it can be piped.
-pub(super) fn print(answer: &Answer, output: Output) -> Result<()> {
+pub(super) fn print(answer: &GatewayReply, output: Output) -> Result<()> {
     answer.print(output, |run| {
         for event in items(&run["events"]) {
             note!("{} {}", text(&event["time"]), text(&event["type"]));

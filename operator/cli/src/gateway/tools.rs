@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::client::{Answer, Endpoint, Gateway, items, say_pretty, text};
+use super::client::{Endpoint, Gateway, GatewayReply, items, say_pretty, text};
 use super::runs;
 use crate::files;
 use crate::output::{Output, Table, note, say};
@@ -15,11 +15,11 @@ pub(crate) struct Tools {
     #[command(flatten)]
     endpoint: Endpoint,
     #[command(subcommand)]
-    action: Action,
+    command: ToolsCommand,
 }
 
 #[derive(clap::Subcommand, Debug)]
-enum Action {
+enum ToolsCommand {
     /// Find capabilities by what you want done
     Search(Search),
     /// Show a capability's contract, or a skill
@@ -111,24 +111,24 @@ struct Run {
 impl Tools {
     pub(crate) async fn run(self) -> Result<()> {
         let gateway = self.endpoint.open()?;
-        match self.action {
-            Action::Search(search) => search.run(&gateway).await,
-            Action::Get(Get { id, turn, output }) => {
+        match self.command {
+            ToolsCommand::Search(search) => search.run(&gateway).await,
+            ToolsCommand::Get(Get { id, turn, output }) => {
                 fetch(&gateway, &id, &turn).await?.print(output, say_contract)
             }
-            Action::Run(run) => run.run(&gateway).await,
-            Action::Packs(output) => gateway.get("packs").await?.print(output, |reply| {
+            ToolsCommand::Run(run) => run.run(&gateway).await,
+            ToolsCommand::Packs(output) => gateway.get("packs").await?.print(output, |reply| {
                 table(&reply["packs"], ["id", "capabilities", "description"]);
             }),
-            Action::Skills(output) => gateway.get("skills").await?.print(output, |reply| {
+            ToolsCommand::Skills(output) => gateway.get("skills").await?.print(output, |reply| {
                 table(&reply["skills"], ["id", "pack", "description"]);
             }),
-            Action::Integrations(output) => {
+            ToolsCommand::Integrations(output) => {
                 gateway.get("integrations").await?.print(output, |reply| {
                     table(&reply["integrations"], ["id", "ready", "reason"]);
                 })
             }
-            Action::Credits(output) => gateway.get("credits").await?.print(output, |reply| {
+            ToolsCommand::Credits(output) => gateway.get("credits").await?.print(output, |reply| {
                 say!("{} of {} credits are left.", reply["available"], reply["granted"]);
             }),
         }
@@ -176,7 +176,7 @@ impl Run {
     }
 }
 
-async fn fetch(gateway: &Gateway, id: &str, turn: &Turn) -> Result<Answer> {
+async fn fetch(gateway: &Gateway, id: &str, turn: &Turn) -> Result<GatewayReply> {
     let request = json!({"id": id, "tool_turn_token": turn.tool_turn_token});
     gateway.post("get", &without_nulls(request)).await
 }

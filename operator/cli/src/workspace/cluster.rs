@@ -6,21 +6,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use countersign_api::Named;
-use countersign_api::resources::{Actor, Observed, Product, Reason, Source, Via};
+use countersign_api::actions::{Edit, Key, Object, User, Write};
+use countersign_api::resources::{Actor, Product, Reason, Source, Via};
 use countersign_cluster as cluster;
 use countersign_contract::Digest;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
+use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Config, ResourceExt};
-use serde::Deserialize;
 use serde_json::json;
 
-use super::edit::Action;
-use super::readiness::require_effect;
-use super::{Edit, Key, Object, Readiness, ReadinessByKey, User, View};
+use super::loaded::LoadedProduct;
+use super::readiness::{Readiness, ReadinessByKey, require_effect};
 use crate::output::progress;
 
 const FIELD_MANAGER: &str = "countersign-cli";
@@ -29,7 +28,7 @@ const WRITERS: usize = 32;
 const CATCH_UP: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args, Clone, Copy, Debug)]
-pub(crate) struct Timeout {
+pub(crate) struct WaitFlags {
     /// Do not wait for the operator
     #[arg(long, help_heading = "Cluster")]
     pub(crate) no_wait: bool,
@@ -40,7 +39,7 @@ pub(crate) struct Timeout {
 }
 
 /// For a command that changes nothing which the operator would answer.
-impl Default for Timeout {
+impl Default for WaitFlags {
     fn default() -> Self {
         Self { no_wait: false, timeout: CATCH_UP }
     }
@@ -51,33 +50,30 @@ pub(crate) struct Cluster {
     pub(crate) namespace: String,
     /// Its API server, for messages.
     address: String,
-    patience: Timeout,
+    wait: WaitFlags,
 }
 
 impl Cluster {
-    pub(super) fn connect(config: Config, patience: Timeout) -> Result<Self> {
+    pub(super) fn connect(config: Config, wait: WaitFlags) -> Result<Self> {
         let (namespace, address) =
             (config.default_namespace.clone(), config.cluster_url.to_string());
         let client = config.try_into().with_context(|| format!("cannot sign in to {address}"))?;
-        Ok(Self { client, namespace, address, patience })
+        Ok(Self { client, namespace, address, wait })
     }
 
-    pub(crate) async fn load(&self) -> Result<View> {
+    pub(crate) async fn load(&self) -> Result<LoadedProduct> {
         self.catch_up::<Product>().await?;
         let state = cluster::load(&self.client, &self.namespace).await;
         let state = state.map_err(|error| match error {
             cluster::Error::List { source, .. } => self.failed("read the product", *source),
             other => other.into(),
         })?;
-        let discovery = state.objects.sources.iter().map(|(name, source)| {
-            let observed = source.status.as_ref().map(|status| &status.observed);
-            (name.clone(), Readiness::reported(observed, source.metadata.generation))
-        });
-        let discovery = discovery.collect();
-        Ok(View::new(state, discovery))
+        let sources = state.objects.sources.iter();
+        let discovery = sources.map(|(name, it)| (name.clone(), Readiness::of(&**it))).collect();
+        Ok(LoadedProduct::new(state, discovery))
     }
 
-    pub(super) async fn load_discovered(&self) -> Result<View> {
+    pub(super) async fn load_discovered(&self) -> Result<LoadedProduct> {
         if !self.list::<Product>(None).await?.is_empty() {
             self.catch_up::<Source>().await?;
         }
@@ -87,7 +83,7 @@ impl Cluster {
     /// Gives the operator a moment with the objects that it has not reported on yet.
     async fn catch_up<K: Object>(&self) -> Result<()> {
         let is_seen = |object: &DynamicObject| {
-            let condition = reported(object);
+            let condition = Readiness::of(object);
             condition.is_settled() || condition.is(Reason::Settling)
         };
         let mut unseen = BTreeSet::new();
@@ -112,9 +108,9 @@ impl Cluster {
         names: BTreeSet<String>,
         done: impl Fn(&DynamicObject) -> bool,
     ) {
-        if !self.patience.no_wait {
-            let patience = self.patience.timeout.min(CATCH_UP);
-            self.watch(&ApiResource::erase::<K>(&()), names, done, patience).await;
+        if !self.wait.no_wait {
+            let timeout = self.wait.timeout.min(CATCH_UP);
+            self.watch(&ApiResource::erase::<K>(&()), names, done, timeout).await;
         }
     }
 
@@ -166,49 +162,47 @@ impl Cluster {
     pub(crate) async fn apply(&self, edits: Vec<Edit>) -> Result<ReadinessByKey> {
         self.write(&edits).await?;
         let mut conditions = ReadinessByKey::new();
-        if self.patience.no_wait {
-            return Ok(conditions);
-        }
         let evaluated: Vec<_> = edits.iter().filter(|edit| edit.is_evaluated()).collect();
         for of_kind in evaluated.chunk_by(|a, b| a.resource == b.resource) {
             let names = of_kind.iter().map(|edit| edit.key.name.clone()).collect();
-            let Timeout { timeout, .. } = self.patience;
-            let resource = &of_kind[0].resource;
-            let is_settled = |object: &DynamicObject| reported(object).is_settled();
-            conditions.extend(self.watch(resource, names, is_settled, timeout).await);
+            conditions.extend(self.settle(&of_kind[0].resource, names).await);
         }
         require_effect(&conditions)?;
         Ok(conditions)
     }
 
+    /// Waits until the operator has done what it can for these objects. Under `--no-wait` it
+    /// reports on none.
+    pub(crate) async fn settle(
+        &self,
+        kind: &ApiResource,
+        names: BTreeSet<String>,
+    ) -> ReadinessByKey {
+        if self.wait.no_wait {
+            return ReadinessByKey::new();
+        }
+        let is_settled = |object: &DynamicObject| Readiness::of(object).is_settled();
+        self.watch(kind, names, is_settled, self.wait.timeout).await
+    }
+
     /// Kinds are written in the order given, and the objects of a kind all at once.
     pub(crate) async fn write(&self, edits: &[Edit]) -> Result<()> {
         let bar = progress("Writing", edits.len());
-        let together =
-            |a: &Edit, b: &Edit| a.resource == b.resource && a.is_evaluated() == b.is_evaluated();
-        for batch in edits.chunk_by(together) {
+        for batch in cluster::batches(edits) {
             let writes = stream::iter(batch).map(|edit| self.write_one(edit));
             writes.buffer_unordered(WRITERS).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
         }
         Ok(())
     }
 
-    async fn write_one(&self, Edit { key, resource, action }: &Edit) -> Result<()> {
-        let api = self.api(resource);
-        let (verb, written) = match action {
-            Action::Create(manifest) => {
-                ("create", create(&api, &DynamicObject::deserialize(manifest)?).await)
-            }
-            Action::Patch(patch) => {
-                let parameters = PatchParams::apply(FIELD_MANAGER).validation_strict();
-                ("change", api.patch(&key.name, &parameters, &Patch::Merge(patch)).await.map(drop))
-            }
-            Action::Delete => match api.delete(&key.name, &DeleteParams::default()).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(()),
-                deleted => ("delete", deleted.map(drop)),
-            },
+    async fn write_one(&self, edit: &Edit) -> Result<()> {
+        let verb = match edit.write {
+            Write::Create(_) => "create",
+            Write::Patch(_) => "change",
+            Write::Delete { .. } => "delete",
         };
-        written.map_err(|error| self.failed(&format!("{verb} {key}"), error))
+        let written = cluster::write_edit(&self.client, &self.namespace, FIELD_MANAGER, edit).await;
+        written.map_err(|error| self.failed(&format!("{verb} {}", edit.key), error))
     }
 
     /// Each object's condition once it is `done`, or else as it last was.
@@ -217,7 +211,7 @@ impl Cluster {
         resource: &ApiResource,
         mut pending: BTreeSet<String>,
         done: impl Fn(&DynamicObject) -> bool,
-        patience: Duration,
+        timeout: Duration,
     ) -> ReadinessByKey {
         let key = |name: &str| Key { kind: resource.kind.clone(), name: name.to_owned() };
         let mut conditions: ReadinessByKey =
@@ -237,11 +231,11 @@ impl Cluster {
                     pending.remove(&object.name_any());
                     bar.inc(1);
                 }
-                conditions.insert(key(&object.name_any()), reported(&object));
+                conditions.insert(key(&object.name_any()), Readiness::of(&object));
             }
         };
-        if tokio::time::timeout(patience, follow).await.is_err() {
-            let waited = humantime::format_duration(patience);
+        if tokio::time::timeout(timeout, follow).await.is_err() {
+            let waited = humantime::format_duration(timeout);
             for (_, late) in conditions.iter_mut().filter(|(key, _)| pending.contains(&key.name)) {
                 late.message = format!("not ready after {waited}: {}", late.message);
             }
@@ -249,7 +243,7 @@ impl Cluster {
         conditions
     }
 
-    fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {
+    pub(crate) fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &self.namespace, resource)
     }
 
@@ -267,23 +261,4 @@ impl Cluster {
             ),
         }
     }
-}
-
-/// The client sends a request again after a 504, and two people can make one selection at once.
-/// So an object that is already there with this very spec is no failure.
-async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Result<()> {
-    let parameters =
-        PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
-    match (api.create(&parameters, object).await, object.data.get("spec")) {
-        (Err(kube::Error::Api(status)), Some(spec)) if status.is_already_exists() => {
-            let present = api.get(&object.name_any()).await?;
-            if present.data["spec"] == *spec { Ok(()) } else { Err(kube::Error::Api(status)) }
-        }
-        (created, _) => created.map(drop),
-    }
-}
-
-fn reported(object: &DynamicObject) -> Readiness {
-    let observed = Observed::deserialize(&object.data["status"]).ok();
-    Readiness::reported(observed.as_ref(), object.metadata.generation)
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use super::cluster::{Cluster, WaitFlags};
 use super::directory::is_dns_label;
-use super::{Cluster, Timeout};
 
 /// An API server gives up on a request after a minute, so one that is silent for longer is gone.
 const LONGEST_SILENCE: Duration = Duration::from_secs(75);
@@ -35,11 +35,11 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) async fn open(&self, patience: Timeout) -> Result<Cluster> {
+    pub(crate) async fn open(&self, wait: WaitFlags) -> Result<Cluster> {
         let mut config = self.config().await?;
         config.read_timeout = Some(LONGEST_SILENCE);
         config.reset_reader_on_write = true;
-        Cluster::connect(config, patience)
+        Cluster::connect(config, wait)
     }
 
     /// With `--namespace` as its default namespace.

@@ -3,30 +3,29 @@
 mod cluster;
 mod connection;
 mod directory;
-mod edit;
+mod loaded;
 mod readiness;
-mod view;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub(crate) use cluster::{Cluster, Timeout};
+pub(crate) use cluster::{Cluster, WaitFlags};
 pub(crate) use connection::Connection;
 use countersign_api::Named;
-use countersign_api::resources::{Actor, Via};
+use countersign_api::actions::{Edit, Object, User};
+use countersign_api::resources::{Actor, Kind, Via};
 pub(crate) use directory::{Directory, Fetch, Shipped};
-pub(crate) use edit::{Edit, Key, Object};
-pub(crate) use readiness::Readiness;
-pub(crate) use view::View;
+pub(crate) use loaded::LoadedProduct;
+pub(crate) use readiness::{Readiness, ReadinessByKey};
 
+// The flags that choose a workspace. A doc comment here would become each command's help.
 #[derive(clap::Args, Debug)]
-pub(crate) struct Place {
+pub(crate) struct WorkspaceFlags {
     /// Work on a directory of manifests, not on a cluster
     #[arg(long, value_hint = clap::ValueHint::DirPath)]
     pub(crate) dir: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) patience: Timeout,
+    pub(crate) wait: WaitFlags,
 }
 
 pub(crate) enum Workspace {
@@ -34,28 +33,18 @@ pub(crate) enum Workspace {
     Directory(Box<Directory>),
 }
 
-/// Whoever decides, as an approval policy sees them.
-#[derive(Clone)]
-pub(crate) struct User {
-    pub(crate) actor: Actor,
-    pub(crate) groups: Vec<String>,
-}
-
-/// How each object that was written stands.
-pub(crate) type ReadinessByKey = BTreeMap<Key, Readiness>;
-
-impl Place {
+impl WorkspaceFlags {
     pub(crate) async fn open(&self, connection: &Connection) -> Result<Workspace> {
         Ok(match &self.dir {
             Some(path) => Workspace::Directory(Directory::open(path)?.into()),
-            None => Workspace::Cluster(connection.open(self.patience).await?.into()),
+            None => Workspace::Cluster(connection.open(self.wait).await?.into()),
         })
     }
 }
 
 impl Workspace {
     /// The product, with its sources as they were last discovered.
-    pub(crate) async fn load(&mut self) -> Result<View> {
+    pub(crate) async fn load(&mut self) -> Result<LoadedProduct> {
         match self {
             Self::Cluster(cluster) => cluster.load().await,
             Self::Directory(directory) => directory.load(Fetch::IfMissing).await,
@@ -63,7 +52,7 @@ impl Workspace {
     }
 
     /// The product, once its sources are up to date.
-    pub(crate) async fn load_discovered(&mut self) -> Result<View> {
+    pub(crate) async fn load_discovered(&mut self) -> Result<LoadedProduct> {
         match self {
             Self::Cluster(cluster) => cluster.load_discovered().await,
             Self::Directory(directory) => directory.load(Fetch::Always).await,
@@ -102,6 +91,12 @@ impl Workspace {
                 Ok(User { actor, groups: Vec::new() })
             }
         }
+    }
+
+    /// Whether somebody has removed this object's manifest by hand. Any edit, or an empty list of
+    /// them, then records its deletion.
+    pub(crate) fn is_missing(&self, kind: Kind, name: &str) -> bool {
+        matches!(self, Self::Directory(directory) if directory.is_missing(kind, name))
     }
 
     pub(crate) async fn may_delete<K: Object>(&self) -> Result<bool> {

@@ -1,8 +1,15 @@
-use anyhow::{Result, bail};
-use countersign_api::resources::{Condition, Observed, Progress, READY, Reason, STALLED};
-use serde::Serialize;
+//! Whether an object has taken effect.
 
-use super::ReadinessByKey;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use countersign_api::actions::Key;
+use countersign_api::resources::{Condition, Observed, Progress, READY, Reason, STALLED};
+use kube::Resource;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub(crate) type ReadinessByKey = BTreeMap<Key, Readiness>;
 
 /// How many failed objects an error spells out.
 const SHOWN: usize = 10;
@@ -16,9 +23,11 @@ pub(crate) struct Readiness {
 }
 
 impl Readiness {
-    /// A status that describes an earlier spec says nothing yet.
-    pub(crate) fn reported(observed: Option<&Observed>, generation: Option<i64>) -> Self {
-        let current = observed.filter(|observed| Some(observed.observed_generation) >= generation);
+    /// From an object's status. One that describes an earlier spec says nothing yet.
+    pub(crate) fn of(object: &(impl Resource + Serialize)) -> Self {
+        let (observed, generation) =
+            (Observed::deserialize(&json!(object)["status"]).ok(), object.meta().generation);
+        let current = observed.as_ref().filter(|it| Some(it.observed_generation) >= generation);
         let Some((observed, ready)) = current.and_then(|o| Some((o, o.condition(READY)?))) else {
             return Self::unseen();
         };

@@ -20,10 +20,10 @@ use serde::Deserialize;
 
 use super::layout;
 use crate::cache::lock;
+use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
 use crate::mirror::Mirrors;
-use crate::refusal::{Code, Refusal};
-use crate::visit::Caller;
+use crate::request::Caller;
 use crate::web::{self, header_text};
 
 const SESSION_COOKIE: &str = "countersign-session";
@@ -126,7 +126,7 @@ pub(super) async fn admit(
     let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let caller = match (&gate.owner, bearer) {
         (Some(owner), _) if !owner.is_addressed(headers) => {
-            return Code::Forbidden
+            return ErrorCode::Forbidden
                 .because("this console answers only on loopback")
                 .into_response();
         }
@@ -164,11 +164,11 @@ pub(super) async fn explain_refusal(
         return response;
     }
     web::refusal_as_page(response, |refusal| match (refusal.code, &gate.owner) {
-        (Code::Unauthenticated, None) => {
+        (ErrorCode::Unauthenticated, None) => {
             let problem = had_credential.then_some(refusal.message.as_str());
             sign_in_page(if is_read { &target } else { "/" }, problem)
         }
-        (Code::Unauthenticated, Some(_)) if !had_credential => Page::notice(
+        (ErrorCode::Unauthenticated, Some(_)) if !had_credential => Page::notice(
             "This console is not open here",
             html! { p.soft { "Its address lets one browser in. Go back to that, or run " code { "countersign console" } " again for a new one." } },
         ),
@@ -180,8 +180,8 @@ async fn open(
     State(gate): State<Arc<Gate>>,
     Path(key): Path<String>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
-    let refusal = || Code::Unauthenticated.because("this address has been used");
+) -> Result<Response, HttpError> {
+    let refusal = || ErrorCode::Unauthenticated.because("this address has been used");
     let owner = gate.owner.as_ref().ok_or_else(refusal)?;
     let is_first = lock(&owner.key).take_if(|expected| *expected == hash(&key)).is_some();
     if !is_first && !owner.has_session(&headers) {
@@ -204,19 +204,19 @@ async fn sign_in(
     State(gate): State<Arc<Gate>>,
     headers: HeaderMap,
     form: Result<Form<SignIn>, FormRejection>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     if gate.owner.is_some() {
-        return Err(Code::NotFound.because("a local console has no sign-in"));
+        return Err(ErrorCode::NotFound.because("a local console has no sign-in"));
     }
     let Form(SignIn { token, next }) = form?;
     let (token, next) = (token.trim(), layout::own_page(&next).unwrap_or("/"));
     let fits = token.len() <= LONGEST_TOKEN && !token.contains(';');
     let user = match gate.with_token(token).filter(|_| fits) {
         Some(caller) => caller.user().await,
-        None => Err(Code::InvalidRequest
+        None => Err(ErrorCode::InvalidRequest
             .because(format!("a token is one word of at most {LONGEST_TOKEN} characters"))),
     };
-    if let Err(Refusal { code, message }) = user {
+    if let Err(HttpError { code, message }) = user {
         return Ok((code.status(), sign_in_page(next, Some(&message))).into_response());
     }
     let is_https = header_text(&headers, ORIGIN).is_some_and(|origin| origin.starts_with("https:"));

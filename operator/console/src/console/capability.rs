@@ -1,19 +1,18 @@
 //! One Capability: its contract, how it drifted, and its history.
 
 use axum::extract::Path;
-use countersign_api::resources::{Approval, Kind, Reason};
-use kube::ResourceExt;
+use countersign_api::resources::{Approval, Condition, Kind, Reason};
 use maud::html;
 
-use super::layout::{Screen, Tab, capability_tag, name_heading};
+use super::layout::{PageContext, Tab, capability_tag, name_heading};
 use super::{contract, history, queue};
+use crate::error::HttpError;
 use crate::html::{self, Page};
-use crate::refusal::Refusal;
 
 pub(super) async fn page(
-    screen: Screen,
+    screen: PageContext,
     Path((_, name)): Path<(String, String)>,
-) -> Result<Page, Refusal> {
+) -> Result<Page, HttpError> {
     let evaluation = screen.view.evaluation(&name)?;
     let snapshot = evaluation.current.as_ref().map(|current| &current.snapshot);
     let tool = snapshot.map_or(&name, |snapshot| &snapshot.name);
@@ -26,11 +25,10 @@ pub(super) async fn page(
         }
         (capability_tag(evaluation))
     };
-    let stands = |approval: &Approval| {
-        screen.view.outcome.approvals[&approval.name_any()].condition.reason != Reason::Revoked
+    let stands = |(approval, condition): (&Approval, &Condition)| {
+        approval.spec.capability == name && condition.reason != Reason::Revoked
     };
-    let may_withdraw =
-        screen.may.withdraw && screen.approvals_of(evaluation).into_iter().any(stands);
+    let may_withdraw = screen.may.withdraw && screen.view.lookup().approvals().any(stands);
     let content = html! {
         (name_heading("Capability", tool, tags))
         @if evaluation.approved.is_none() && !is_waiting { p.note.bad { (html::sentence(&evaluation.condition.message)) } }

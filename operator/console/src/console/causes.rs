@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use countersign_contract::changes::{Cause, Change, by_cause};
 use maud::{Markup, html};
 
-use super::layout::{Screen, Tab, heading};
+use super::layout::{PageContext, Tab, heading};
 use super::queue::{self, Item};
 use super::{contract, decisions};
 use crate::difference::Difference;
@@ -20,7 +20,7 @@ const LARGEST_BATCH: usize = 500;
 const HELD_BACK_SHOWN: usize = 50;
 
 /// The queue's list of the causes that reach more than one capability.
-pub(super) fn overview(screen: &Screen, items: &[Item]) -> Markup {
+pub(super) fn overview(screen: &PageContext, items: &[Item]) -> Markup {
     let changed: Vec<_> = items.iter().filter(|item| !item.changes.is_empty()).collect();
     if changed.len() < 2 {
         return html! {};
@@ -55,7 +55,7 @@ pub(super) fn overview(screen: &Screen, items: &[Item]) -> Markup {
     }
 }
 
-fn cause_row(screen: &Screen, cause: &Cause, alone: usize) -> Markup {
+fn cause_row(screen: &PageContext, cause: &Cause, alone: usize) -> Markup {
     // On its own it would approve nothing.
     let others = if alone == 0 { "&others=1" } else { "" };
     html! {
@@ -75,7 +75,7 @@ fn cause_row(screen: &Screen, cause: &Cause, alone: usize) -> Markup {
 
 /// With no `cause`, every change in the queue. With `others`, also the other changes of the
 /// capabilities that the causes reach.
-pub(super) async fn page(screen: Screen) -> Page {
+pub(super) async fn page(screen: PageContext) -> Page {
     let chosen: HashSet<_> = screen.query.all("cause").collect();
     let is_chosen = |change: &Change| chosen.is_empty() || chosen.contains(&*change.cause);
     let with_others = screen.query.get("others").is_some();
@@ -152,7 +152,7 @@ fn distinct(differences: &[&Difference]) -> Markup {
     contract::side_by_side(["Was approved", "Now"], rows)
 }
 
-fn approval(screen: &Screen, batch: &[&Item]) -> Markup {
+fn approval(screen: &PageContext, batch: &[&Item]) -> Markup {
     let obstacles: Vec<_> =
         batch.iter().map(|item| screen.approval_obstacle(item.evaluation)).collect();
     let offered = batch.iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none());
@@ -186,7 +186,11 @@ fn approval(screen: &Screen, batch: &[&Item]) -> Markup {
     screen.form("card decision", "approve", "", fields)
 }
 
-fn not_covered(screen: &Screen, items: &[&Item], is_chosen: &dyn Fn(&Change) -> bool) -> Markup {
+fn not_covered(
+    screen: &PageContext,
+    items: &[&Item],
+    is_chosen: &dyn Fn(&Change) -> bool,
+) -> Markup {
     let rows = html! {
         @for item in items.iter().take(HELD_BACK_SHOWN) {
             tr {

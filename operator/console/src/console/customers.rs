@@ -13,17 +13,17 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::history;
-use super::layout::{Screen, Tab, heading, in_words, name_heading, tag};
+use super::layout::{PageContext, Tab, heading, in_words, name_heading, tag};
+use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
-use crate::inventory::{Service, has_words};
+use crate::inventory::{Service, has_words, ready_condition};
 use crate::portal::{self, Grant, Invitation, Link};
-use crate::refusal::{Code, Refusal};
 use crate::wording::{counted, number};
 
 const PAGE_SIZE: usize = 50;
 const NOT_SERVING: &str = "none yet";
 
-pub(super) async fn list(screen: Screen) -> Page {
+pub(super) async fn list(screen: PageContext) -> Page {
     let query = &screen.query;
     let plans = screen.view.outcome.installations.iter();
     let all: Vec<_> = plans.map(|(name, plan)| (name, plan, Service::of(plan))).collect();
@@ -70,7 +70,10 @@ struct Bar<'a> {
 }
 
 /// The highest version first.
-fn by_version<'a>(screen: &'a Screen, all: impl Iterator<Item = &'a Service<'a>>) -> Vec<Bar<'a>> {
+fn by_version<'a>(
+    screen: &'a PageContext,
+    all: impl Iterator<Item = &'a Service<'a>>,
+) -> Vec<Bar<'a>> {
     let mut bars = HashMap::new();
     for service in all {
         let version = service.version.unwrap_or(NOT_SERVING);
@@ -85,7 +88,7 @@ fn by_version<'a>(screen: &'a Screen, all: impl Iterator<Item = &'a Service<'a>>
     bars
 }
 
-fn chart(screen: &Screen, bars: &[Bar], total: usize) -> Markup {
+fn chart(screen: &PageContext, bars: &[Bar], total: usize) -> Markup {
     let longest = bars.iter().map(|bar| bar.settled + bar.unsettled).max().unwrap_or(1);
     let share = |count: usize| format!("{:.2}%", 100.0 * count as f64 / longest as f64);
     let swatch = |class: &str| {
@@ -115,17 +118,24 @@ fn chart(screen: &Screen, bars: &[Bar], total: usize) -> Markup {
     }
 }
 
-fn blocks(screen: &Screen) -> Markup {
-    let blocks = screen.view.state.objects.blocks.iter();
-    let honoured = blocks.filter(|(name, _)| screen.view.outcome.blocks[*name].decision.is_some());
+/// Only the operator knows whether the pods have a Block, so this goes by its status.
+fn blocks(screen: &PageContext) -> Markup {
     html! {
-        @for (_, block) in honoured {
-            p.note.bad { span.name { (block.spec.tool) } " is blocked at every customer: " (block.spec.reason) }
+        @for block in screen.view.state.objects.blocks.values() {
+            @let observed = block.status.as_ref().map(|status| &status.observed);
+            p.note.bad {
+                span.name { (block.spec.tool) }
+                @match ready_condition(observed, &block.metadata) {
+                    Some(ready) if ready.status == "True" => { " is blocked at every customer: " (block.spec.reason) }
+                    Some(ready) => { " may still run: " (html::sentence(&ready.message)) }
+                    None => " may still run: the operator has not seen its Block yet",
+                }
+            }
         }
     }
 }
 
-fn wanted(screen: &Screen, plan: &Plan) -> Markup {
+fn wanted(screen: &PageContext, plan: &Plan) -> Markup {
     let name = &plan.installation.spec.package;
     match screen.view.outcome.packages.get(name) {
         Some(publication) => screen.link("packages", name, &publication.package.spec.version),
@@ -145,16 +155,16 @@ fn tags(plan: &Plan, service: &Service) -> Markup {
 }
 
 pub(super) async fn page(
-    screen: Screen,
+    screen: PageContext,
     Path((_, name)): Path<(String, String)>,
-) -> Result<Page, Refusal> {
+) -> Result<Page, HttpError> {
     customer(&screen, &name, None)
 }
 
-fn customer(screen: &Screen, name: &str, link: Option<&Link>) -> Result<Page, Refusal> {
+fn customer(screen: &PageContext, name: &str, link: Option<&Link>) -> Result<Page, HttpError> {
     let plan = screen.view.outcome.installations.get(name);
-    let plan =
-        plan.ok_or_else(|| Code::NotFound.because(format!("there is no Installation {name}")))?;
+    let plan = plan
+        .ok_or_else(|| ErrorCode::NotFound.because(format!("there is no Installation {name}")))?;
     let service = Service::of(plan);
     let restrictions = &plan.restrictions;
     let outdated = plan.runtime.as_ref().map_or(&[][..], |runtime| &runtime.outdated);
@@ -177,7 +187,7 @@ fn customer(screen: &Screen, name: &str, link: Option<&Link>) -> Result<Page, Re
     Ok(screen.page(Tab::Customers, name, content))
 }
 
-fn invitations(screen: &Screen, plan: &Plan, link: Option<&Link>) -> Markup {
+fn invitations(screen: &PageContext, plan: &Plan, link: Option<&Link>) -> Markup {
     html! {
         section.card {
             header {
@@ -212,24 +222,24 @@ pub(super) struct Invite {
 }
 
 pub(super) async fn invite(
-    screen: Screen,
+    screen: PageContext,
     Path((_, name)): Path<(String, String)>,
     form: Result<Form<Invite>, FormRejection>,
-) -> Result<Page, Refusal> {
+) -> Result<Page, HttpError> {
     let Form(Invite { recipient, days }) = form?;
     let lifetime = Duration::from_hours(24) * days.into();
     let invitation = Invitation { recipient, lifetime, portal_url: None };
     let link = portal::invite(&screen.client, screen.namespace(), &name, &invitation).await;
     let link = link.map_err(|error| match error {
-        portal::Error::Ask(error) => Refusal::from(*error),
-        other => Code::InvalidRequest.because(other),
+        portal::Error::Ask(error) => HttpError::from(*error),
+        other => ErrorCode::InvalidRequest.because(other),
     })?;
     customer(&screen, &name, Some(&link))
 }
 
 pub(super) async fn review(
-    screen: Screen,
+    screen: PageContext,
     Path((_, name)): Path<(String, String)>,
-) -> Result<Page, Refusal> {
+) -> Result<Page, HttpError> {
     Ok(Page(screen.view.review(&name).await?.html()))
 }

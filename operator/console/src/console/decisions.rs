@@ -6,13 +6,13 @@ use countersign_api::decide::CapabilityEvaluation;
 use countersign_contract::Digest;
 use maud::{Markup, html};
 
-use super::layout::{Screen, own_page};
+use super::layout::{PageContext, own_page};
 use super::paging::Parameters;
+use crate::error::{ErrorCode, HttpError};
 use crate::html;
-use crate::refusal::{Code, Refusal};
 use crate::wording::counted;
 
-pub(super) async fn make(screen: Screen, body: Bytes) -> Result<Redirect, Refusal> {
+pub(super) async fn make(screen: PageContext, body: Bytes) -> Result<Redirect, HttpError> {
     let form = Parameters::parse(&body);
     let decision = form.get("decision").unwrap_or_default();
     let name = form.get("name").unwrap_or_default();
@@ -24,7 +24,7 @@ pub(super) async fn make(screen: Screen, body: Bytes) -> Result<Redirect, Refusa
         ("approve", [_, ..]) => screen.approve(&shown, form.get("reason")).await?,
         ("deselect", _) => screen.deselect(name, None).await?,
         ("withdraw", _) => screen.withdraw(name).await?,
-        _ => return Err(Code::InvalidRequest.because("nothing was chosen")),
+        _ => return Err(ErrorCode::InvalidRequest.because("nothing was chosen")),
     }
     let queue = screen.path("");
     let back = form.get("back").and_then(own_page).unwrap_or(&queue);
@@ -38,10 +38,10 @@ pub(super) fn shown(name: &str, fingerprint: &Digest) -> String {
     format!("{name}@{fingerprint}")
 }
 
-fn read_shown(field: &str) -> Result<(String, Digest), Refusal> {
+fn read_shown(field: &str) -> Result<(String, Digest), HttpError> {
     let (name, fingerprint) = field.rsplit_once('@').unwrap_or((field, ""));
     let fingerprint = fingerprint.to_owned().try_into();
-    Ok((name.to_owned(), fingerprint.map_err(|error| Code::InvalidRequest.because(error))?))
+    Ok((name.to_owned(), fingerprint.map_err(|error| ErrorCode::InvalidRequest.because(error))?))
 }
 
 pub(super) fn confirmation(query: &Parameters) -> Markup {
@@ -60,7 +60,7 @@ pub(super) fn confirmation(query: &Parameters) -> Markup {
     html! { p.note.good role="status" { (message) } }
 }
 
-impl Screen {
+impl PageContext {
     /// A form that makes a decision and then returns to `back`, one of the product's pages.
     pub(super) fn form(&self, class: &str, decision: &str, back: &str, fields: Markup) -> Markup {
         html! {

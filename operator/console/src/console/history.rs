@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use countersign_api::resources::{Action, Details, Entry};
 use maud::{Markup, html};
 
-use super::layout::{Screen, Tab, heading, in_words, tag};
+use super::layout::{PageContext, Tab, heading, in_words, tag};
 use crate::html::{self, Page, text};
 use crate::inventory::has_words;
 use crate::wording::{self, counted};
@@ -13,7 +13,7 @@ use crate::wording::{self, counted};
 const PAGE_SIZE: usize = 50;
 const CHANGES_UNFOLDED: usize = 3;
 
-pub(super) async fn page(screen: Screen) -> Page {
+pub(super) async fn page(screen: PageContext) -> Page {
     let (view, query) = (&screen.view, &screen.query);
     let actions: HashSet<_> = view.history().map(|entry| entry.action).collect();
     let chosen: Vec<_> =
@@ -39,7 +39,7 @@ pub(super) async fn page(screen: Screen) -> Page {
     screen.page(Tab::History, "History", content)
 }
 
-pub(super) fn table(screen: &Screen, entries: &[&Entry]) -> Markup {
+pub(super) fn table(screen: &PageContext, entries: &[&Entry]) -> Markup {
     let rows = html! {
         @for entry in entries {
             tr {

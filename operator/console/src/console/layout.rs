@@ -11,9 +11,9 @@ use maud::{Markup, html};
 use super::access::SignedIn;
 use super::decisions;
 use super::paging::Parameters;
+use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
-use crate::refusal::{Code, Refusal};
-use crate::visit::Visit;
+use crate::request::RequestContext;
 use crate::wording;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,34 +33,34 @@ const TABS: [(Tab, &str, &str); 5] = [
     (Tab::History, "History", "/history"),
 ];
 
-/// A visit from a browser.
-pub(super) struct Screen {
-    visit: Visit,
+/// A request from a browser.
+pub(super) struct PageContext {
+    request: RequestContext,
     pub query: Parameters,
     can_sign_out: bool,
 }
 
-impl<S: Sync + Send> FromRequestParts<S> for Screen {
-    type Rejection = Refusal;
+impl<S: Sync + Send> FromRequestParts<S> for PageContext {
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, HttpError> {
         Ok(Self {
-            visit: Visit::from_request_parts(parts, state).await?,
+            request: RequestContext::from_request_parts(parts, state).await?,
             query: Parameters::parse(parts.uri.query().unwrap_or_default().as_bytes()),
             can_sign_out: parts.extensions.get::<SignedIn>().is_some(),
         })
     }
 }
 
-impl Deref for Screen {
-    type Target = Visit;
+impl Deref for PageContext {
+    type Target = RequestContext;
 
-    fn deref(&self) -> &Visit {
-        &self.visit
+    fn deref(&self) -> &RequestContext {
+        &self.request
     }
 }
 
-impl Screen {
+impl PageContext {
     /// The address of one of this product's pages.
     pub(super) fn url(&self, page: &str) -> String {
         format!("{}{}", self.base, self.path(page))
@@ -90,7 +90,7 @@ impl Screen {
                     a.brand href={ (self.base) "/products" } { (html::logo()) "Countersign" }
                     span.soft aria-hidden="true" { "/" }
                     a href=(self.url("")) { strong { (product) } }
-                    span.soft.end { span.unseen { "Signed in as " } (self.user.name) }
+                    span.soft.end { span.unseen { "Signed in as " } (self.user.actor.name) }
                     @if self.can_sign_out { (sign_out()) }
                 }
                 nav aria-label="Sections" {
@@ -166,13 +166,13 @@ pub(super) fn sign_out() -> Markup {
     html! { form method="post" action="/sign-out" { button { "Sign out" } } }
 }
 
-pub(super) fn refusal(refusal: &Refusal, base: &str, target: &str, can_sign_out: bool) -> Page {
+pub(super) fn refusal(refusal: &HttpError, base: &str, target: &str, can_sign_out: bool) -> Page {
     let title = match refusal.code {
-        Code::Conflict => "Conflict: this is not what you saw",
-        Code::Forbidden | Code::Unauthenticated => "Not allowed",
-        Code::NotFound => "Not found",
-        Code::InvalidRequest => "That did not work",
-        Code::Unavailable => "Not available just now",
+        ErrorCode::Conflict => "Conflict: this is not what you saw",
+        ErrorCode::Forbidden | ErrorCode::Unauthenticated => "Not allowed",
+        ErrorCode::NotFound => "Not found",
+        ErrorCode::InvalidRequest => "That did not work",
+        ErrorCode::Unavailable => "Not available just now",
     };
     let product = target.strip_prefix("/products/").and_then(|rest| rest.split_once('/'));
     let body = html! {

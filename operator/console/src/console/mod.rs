@@ -24,8 +24,8 @@ use axum::{Router, middleware};
 use kube::{Client, Config};
 use tokio::net::TcpListener;
 
+use crate::error::ErrorCode;
 use crate::mirror::{Mirrors, Scope};
-use crate::refusal::Code;
 use crate::{rest, web};
 
 const IDLE: Duration = Duration::from_secs(30 * 60);
@@ -133,5 +133,5 @@ fn pages() -> Router<Arc<Gate>> {
         .route("/", get(products::start))
         .route("/products", get(products::list))
         .nest("/products/{namespace}", product)
-        .fallback(async || Code::NotFound.because("there is no such page"))
+        .fallback(async || ErrorCode::NotFound.because("there is no such page"))
 }

@@ -4,11 +4,11 @@ use axum::extract::Path;
 use countersign_api::decide::Current;
 use maud::{Markup, html};
 
-use super::layout::{Screen, Tab, capability_tag, heading, name_heading, tag};
+use super::layout::{PageContext, Tab, capability_tag, heading, name_heading, tag};
 use super::{contract, decisions};
+use crate::error::HttpError;
 use crate::html::{self, Page, text};
 use crate::inventory::Offer;
-use crate::refusal::Refusal;
 use crate::wording::{counted, summary_and_details};
 
 const PAGE_SIZE: usize = 50;
@@ -23,7 +23,7 @@ fn state(offer: &Offer) -> &'static str {
     }
 }
 
-pub(super) async fn list(screen: Screen) -> Page {
+pub(super) async fn list(screen: PageContext) -> Page {
     let (view, query) = (&screen.view, &screen.query);
     let mut offers = view.offers();
     let lead = format!(
@@ -60,7 +60,7 @@ pub(super) async fn list(screen: Screen) -> Page {
     screen.page(Tab::Operations, "Operations", content)
 }
 
-fn row(screen: &Screen, offer: &Offer) -> Markup {
+fn row(screen: &PageContext, offer: &Offer) -> Markup {
     let operation = offer.operation;
     let link = match offer.selections.as_slice() {
         [only] => screen.link("capabilities", &only.name(), &operation.name),
@@ -86,7 +86,7 @@ fn row(screen: &Screen, offer: &Offer) -> Markup {
     }
 }
 
-fn selection(screen: &Screen, current: &Current, back: &str) -> Markup {
+fn selection(screen: &PageContext, current: &Current, back: &str) -> Markup {
     let fields = html! {
         input type="hidden" name="source" value=(current.snapshot.source);
         input type="hidden" name="shown" value=(decisions::shown(&current.operation, &current.fingerprint));
@@ -96,10 +96,10 @@ fn selection(screen: &Screen, current: &Current, back: &str) -> Markup {
 }
 
 pub(super) async fn page(
-    screen: Screen,
+    screen: PageContext,
     Path((_, source, name)): Path<(String, String, String)>,
-) -> Result<Page, Refusal> {
-    let offer = screen.offer(&name, Some(&source))?;
+) -> Result<Page, HttpError> {
+    let offer = screen.view.offer(&name, &source)?;
     let operation = offer.operation;
     let current = offer.selection().map(|(_, current)| current);
     let selectable =

@@ -10,18 +10,18 @@ use countersign_contract::changes;
 use maud::{Markup, html};
 
 use super::contract;
-use super::layout::{Screen, Tab, heading, name_heading, reason_tag};
+use super::layout::{PageContext, Tab, heading, name_heading, reason_tag};
 use crate::difference;
+use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
 use crate::inventory::{Delta, Service};
-use crate::refusal::{Code, Refusal};
 use crate::wording::{counted, number};
 
 const PACKAGES_A_PAGE: usize = 25;
 const DIFFERENCES_A_PAGE: usize = 15;
 const TOOLS_A_PAGE: usize = 100;
 
-pub(super) async fn list(screen: Screen) -> Page {
+pub(super) async fn list(screen: PageContext) -> Page {
     let all = screen.view.publications();
     let (shown, pages) = screen.query.page(&all, PACKAGES_A_PAGE);
     let mut customers = HashMap::<_, usize>::new();
@@ -84,11 +84,11 @@ fn counts(deltas: &[(Delta, &ToolProvenance)]) -> [(Delta, usize); 4] {
 
 /// Its differences from the version before it or from `against`; with `tools`, all that it holds.
 pub(super) async fn page(
-    screen: Screen,
+    screen: PageContext,
     Path((_, name)): Path<(String, String)>,
-) -> Result<Page, Refusal> {
+) -> Result<Page, HttpError> {
     let (view, query) = (&screen.view, &screen.query);
-    let missing = |name: &str| Code::NotFound.because(format!("there is no Package {name}"));
+    let missing = |name: &str| ErrorCode::NotFound.because(format!("there is no Package {name}"));
     let publication = view.outcome.packages.get(&name).ok_or_else(|| missing(&name))?;
     let version = &publication.package.spec.version;
     let title = name_heading("Package", version, reason_tag(publication.condition.reason));
@@ -134,7 +134,7 @@ pub(super) async fn page(
     Ok(screen.page(Tab::Packages, version, content))
 }
 
-fn comparison(screen: &Screen, old: Edition, new: Edition) -> Result<Markup, Refusal> {
+fn comparison(screen: &PageContext, old: Edition, new: Edition) -> Result<Markup, HttpError> {
     let deltas = Delta::between(old.1, new.1);
     let (shown, pages) = screen.query.page(&deltas, DIFFERENCES_A_PAGE);
     let (before, after) = (screen.view.package(old.1)?, screen.view.package(new.1)?);
@@ -164,7 +164,7 @@ fn comparison(screen: &Screen, old: Edition, new: Edition) -> Result<Markup, Ref
     })
 }
 
-fn tools(screen: &Screen, frozen: &Frozen) -> Markup {
+fn tools(screen: &PageContext, frozen: &Frozen) -> Markup {
     let mut all: Vec<_> = frozen.provenance.tools.iter().collect();
     all.sort_by_key(|tool| (Reverse(tool.risk), &tool.tool));
     let (shown, pages) = screen.query.page(&all, TOOLS_A_PAGE);

@@ -13,16 +13,16 @@ use maud::html;
 use super::access::{Gate, SignedIn};
 use super::layout::sign_out;
 use super::paging::Parameters;
+use crate::error::{ErrorCode, HttpError};
 use crate::html::Page;
-use crate::refusal::{Code, Refusal};
-use crate::visit::Caller;
+use crate::request::Caller;
 use crate::web;
 
 /// Goes straight to the review queue, where it is clear whose.
 pub(super) async fn start(
     State(gate): State<Arc<Gate>>,
     caller: Caller,
-) -> Result<Redirect, Refusal> {
+) -> Result<Redirect, HttpError> {
     let products = visible_products(&caller).await?;
     let namespaces: Vec<_> = products.iter().flatten().filter_map(ResourceExt::namespace).collect();
     let own = gate.owner.as_ref().map(|owner| &owner.namespace);
@@ -38,7 +38,7 @@ pub(super) async fn list(
     caller: Caller,
     signed_in: Option<Extension<SignedIn>>,
     RawQuery(query): RawQuery,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     if let Some(namespace) =
         Parameters::parse(query.unwrap_or_default().as_bytes()).get("namespace")
     {
@@ -70,10 +70,10 @@ fn queue_of(caller: &Caller, namespace: &str) -> String {
 }
 
 /// `None` for somebody whose rights are bound in single namespaces.
-async fn visible_products(caller: &Caller) -> Result<Option<Vec<Product>>, Refusal> {
+async fn visible_products(caller: &Caller) -> Result<Option<Vec<Product>>, HttpError> {
     let listed = Api::<Product>::all(caller.client.clone()).list(&ListParams::default()).await;
-    match listed.map_err(Refusal::from) {
-        Err(refusal) if refusal.code == Code::Forbidden => Ok(None),
+    match listed.map_err(HttpError::from) {
+        Err(refusal) if refusal.code == ErrorCode::Forbidden => Ok(None),
         listed => Ok(Some(listed?.items)),
     }
 }

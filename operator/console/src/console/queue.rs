@@ -8,11 +8,11 @@ use countersign_api::resources::{Reason, some_of};
 use countersign_contract::changes::Change;
 use maud::{Markup, html};
 
-use super::layout::{Screen, Tab, capability_tag, heading};
+use super::layout::{PageContext, Tab, capability_tag, heading};
 use super::{causes, contract};
 use crate::html::{self, Page};
 use crate::inventory::has_words;
-use crate::mirror::View;
+use crate::mirror::MirroredProduct;
 use crate::wording::counted;
 
 const PAGE_SIZE: usize = 10;
@@ -54,7 +54,7 @@ pub(super) struct Item<'a> {
 }
 
 /// What drifted first, then the riskiest.
-pub(super) fn items(view: &View) -> Vec<Item<'_>> {
+pub(super) fn items(view: &MirroredProduct) -> Vec<Item<'_>> {
     let waiting = view.outcome.capabilities.iter().filter(|(_, s)| s.awaits_approval());
     let mut items: Vec<_> = waiting
         .filter_map(|(name, evaluation)| {
@@ -70,7 +70,7 @@ pub(super) fn items(view: &View) -> Vec<Item<'_>> {
     items
 }
 
-pub(super) async fn page(screen: Screen) -> Page {
+pub(super) async fn page(screen: PageContext) -> Page {
     let (view, query) = (&screen.view, &screen.query);
     let all = items(view);
     let count = |wait| all.iter().filter(|item| item.wait == wait).count();
@@ -111,7 +111,7 @@ pub(super) async fn page(screen: Screen) -> Page {
     screen.page(Tab::Queue, "Review queue", content)
 }
 
-fn card(screen: &Screen, item: &Item) -> Markup {
+fn card(screen: &PageContext, item: &Item) -> Markup {
     let Item { name, evaluation, current, changes, wait } = item;
     let snapshot = &current.snapshot;
     html! {
@@ -145,7 +145,7 @@ fn card(screen: &Screen, item: &Item) -> Markup {
 }
 
 /// Who selected it, and who approved it.
-pub(super) fn people(screen: &Screen, evaluation: &CapabilityEvaluation) -> Markup {
+pub(super) fn people(screen: &PageContext, evaluation: &CapabilityEvaluation) -> Markup {
     let approvals = evaluation.approved.iter().flat_map(|approved| &approved.records);
     html! {
         @if let Some(selection) = &evaluation.selection {
@@ -160,7 +160,7 @@ pub(super) fn people(screen: &Screen, evaluation: &CapabilityEvaluation) -> Mark
 }
 
 /// While a Source is not ready, the queue may be out of date.
-fn source_trouble(view: &View) -> Markup {
+fn source_trouble(view: &MirroredProduct) -> Markup {
     let ready = view.state.objects.sources.iter().filter_map(|(name, source)| {
         Some((name, source.status.as_ref()?.observed.condition(countersign_api::resources::READY)?))
     });
@@ -172,7 +172,7 @@ fn source_trouble(view: &View) -> Markup {
 }
 
 /// Those that no approval would put right, such as one whose operation is gone.
-fn stuck(screen: &Screen) -> Markup {
+fn stuck(screen: &PageContext) -> Markup {
     let evaluations = screen.view.outcome.capabilities.iter();
     let stuck: Vec<_> =
         evaluations.filter(|(_, s)| s.approved.is_none() && !s.awaits_approval()).collect();

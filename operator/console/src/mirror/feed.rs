@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::Scope;
-use crate::refusal::{Code, Refusal};
+use crate::error::{ErrorCode, HttpError};
 
 /// Most records are about single capabilities, and what a package says of those is frozen in it.
 const NOT_ABOUT_CAPABILITIES: &str = "spec.action!=selection,spec.action!=deselection,\
@@ -32,7 +32,7 @@ pub(super) struct Contents {
     /// How many kinds are yet to be listed.
     pub unlisted: usize,
     /// Why a kind is no longer followed.
-    pub failure: Option<Refusal>,
+    pub failure: Option<HttpError>,
     /// Whether that happened before it was listed.
     pub is_incomplete: bool,
 }
@@ -75,7 +75,7 @@ impl Feeds<'_> {
     fn add<K>(
         &mut self,
         config: Config,
-        place: fn(&mut Contents) -> &mut Named<K>,
+        objects_of: fn(&mut Contents) -> &mut Named<K>,
         is_wanted: fn(&K) -> bool,
     ) where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
@@ -103,12 +103,14 @@ impl Feeds<'_> {
                             match found.0.ok().filter(is_wanted) {
                                 Some(mut object) => {
                                     object.meta_mut().managed_fields = None;
-                                    place(contents).insert(name, Arc::new(object))
+                                    objects_of(contents).insert(name, Arc::new(object))
                                 }
-                                None => place(contents).remove(&name),
+                                None => objects_of(contents).remove(&name),
                             };
                         }
-                        Event::Delete(object) => drop(place(contents).remove(&object.name_any())),
+                        Event::Delete(object) => {
+                            drop(objects_of(contents).remove(&object.name_any()))
+                        }
                         Event::InitDone => {
                             contents.unlisted -= 1;
                             is_listed = true;
@@ -121,7 +123,7 @@ impl Feeds<'_> {
                 contents.is_incomplete |= !is_listed;
                 contents.failure = Some(match error {
                     watcher::Error::InitialListFailed(error) => error.into(),
-                    other => Code::Unavailable.because(other),
+                    other => ErrorCode::Unavailable.because(other),
                 });
             });
         });

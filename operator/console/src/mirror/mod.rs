@@ -3,7 +3,7 @@
 //! A mirror is shared by all visitors and knows nothing of rights: check them before opening it.
 
 mod feed;
-mod view;
+mod product;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use countersign_api::Objects;
 use feed::Contents;
 use kube::Client;
+use product::Decider;
+pub(crate) use product::MirroredProduct;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use view::Decider;
-pub(crate) use view::View;
 
 use crate::cache::lock;
-use crate::refusal::{Code, Refusal};
+use crate::error::{ErrorCode, HttpError};
 
 /// How long a watch may lag behind a write before it is taken for dead.
 const LONGEST_LAG: Duration = Duration::from_secs(5);
@@ -60,7 +60,7 @@ impl Mirrors {
         &self,
         client: &Client,
         namespace: &str,
-    ) -> Result<Arc<View>, Refusal> {
+    ) -> Result<Arc<MirroredProduct>, HttpError> {
         let view = self.open(client, namespace).view().await;
         view.inspect_err(|_| drop(lock(&self.open).remove(namespace)))
     }
@@ -102,13 +102,13 @@ impl Mirror {
         self.contents.borrow().failure.is_none()
     }
 
-    async fn view(self: &Arc<Self>) -> Result<Arc<View>, Refusal> {
+    async fn view(self: &Arc<Self>) -> Result<Arc<MirroredProduct>, HttpError> {
         self.await_listing().await?;
         let mirror = self.clone();
         tokio::task::spawn_blocking(move || lock(&mirror.decider).view(&mirror.contents)).await?
     }
 
-    async fn await_listing(&self) -> Result<(), Refusal> {
+    async fn await_listing(&self) -> Result<(), HttpError> {
         self.until(|contents| contents.unlisted == 0 || contents.is_incomplete).await;
         let contents = self.contents.borrow();
         contents.failure.clone().filter(|_| contents.is_incomplete).map_or(Ok(()), Err)
@@ -120,7 +120,7 @@ impl Mirror {
         }
         let arrival = self.until(|c| c.failure.is_some() || has_arrived(&c.objects));
         if tokio::time::timeout(LONGEST_LAG, arrival).await.is_err() {
-            let failure = Code::Unavailable.because("a watch has fallen behind");
+            let failure = ErrorCode::Unavailable.because("a watch has fallen behind");
             self.contents.send_modify(|contents| contents.failure = Some(failure));
         }
     }

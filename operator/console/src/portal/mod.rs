@@ -29,9 +29,9 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
+use crate::error::{ErrorCode, HttpError};
 use crate::html::Page;
 use crate::mirror::{Mirrors, Scope};
-use crate::refusal::{Code, Refusal};
 use crate::review::{Consent, Review};
 use crate::web;
 
@@ -72,9 +72,12 @@ struct Guest {
 }
 
 impl FromRequestParts<Arc<Portal>> for Guest {
-    type Rejection = Refusal;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, portal: &Arc<Portal>) -> Result<Self, Refusal> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        portal: &Arc<Portal>,
+    ) -> Result<Self, HttpError> {
         let path = Path::<(String, String, String)>::from_request_parts(parts, portal).await;
         let Path((namespace, customer, token)) = path.map_err(|_| no_such_link())?;
         let (installation, grant) = portal.check_link(&namespace, &customer, &token).await?;
@@ -103,7 +106,7 @@ impl Portal {
         namespace: &str,
         customer: &str,
         token: &str,
-    ) -> Result<(Installation, Grant), Refusal> {
+    ) -> Result<(Installation, Grant), HttpError> {
         let is_token = token.len() == 64 && token.bytes().all(|byte| byte.is_ascii_hexdigit());
         if !is_token || web::label(namespace).is_err() || web::label(customer).is_err() {
             return Err(no_such_link());
@@ -118,14 +121,15 @@ impl Portal {
 }
 
 /// One answer for every link that does not work, so that none tells who is a customer.
-fn no_such_link() -> Refusal {
-    Code::NotFound.because("It may have expired. Ask whoever sent it for a new one.")
+fn no_such_link() -> HttpError {
+    ErrorCode::NotFound.because("It may have expired. Ask whoever sent it for a new one.")
 }
 
 /// The cause is for the vendor's log alone.
-fn unavailable(cause: impl std::fmt::Display) -> Refusal {
+fn unavailable(cause: impl std::fmt::Display) -> HttpError {
     tracing::warn!(%cause, "the portal cannot answer");
-    Code::Unavailable.because("Try again in a moment. If it lasts, tell whoever sent you the link.")
+    ErrorCode::Unavailable
+        .because("Try again in a moment. If it lasts, tell whoever sent you the link.")
 }
 
 async fn show(guest: Guest) -> Page {
@@ -142,10 +146,10 @@ async fn authorize(
     State(portal): State<Arc<Portal>>,
     guest: Guest,
     form: Result<Form<Authorization>, FormRejection>,
-) -> Result<Redirect, Refusal> {
+) -> Result<Redirect, HttpError> {
     let Guest { namespace, token, grant, installation, review } = &guest;
     if form?.digest != review.digest {
-        return Err(Code::Conflict.because(
+        return Err(ErrorCode::Conflict.because(
             "Another version is on offer than the one that you saw, so nothing was authorized.",
         ));
     }

@@ -1,8 +1,8 @@
 use maud::{Markup, html};
 
 use super::{Guest, connect};
+use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
-use crate::refusal::{Code, Refusal};
 use crate::review::page::guarantees;
 use crate::review::{Consent, Review};
 use crate::wording::counted;
@@ -90,16 +90,16 @@ fn decision(review: &Review, recipient: &str) -> Markup {
     }
 }
 
-pub(super) fn refusal(refusal: &Refusal) -> Page {
+pub(super) fn refusal(refusal: &HttpError) -> Page {
     let title = match refusal.code {
-        Code::NotFound => "This link does not work",
-        Code::Conflict => "The offer has changed",
-        Code::Unavailable => "There is nothing to show yet",
+        ErrorCode::NotFound => "This link does not work",
+        ErrorCode::Conflict => "The offer has changed",
+        ErrorCode::Unavailable => "There is nothing to show yet",
         _ => "That did not work",
     };
     let body = html! {
         p.soft { (refusal.message) }
-        @if refusal.code == Code::Conflict { p { a.button.primary href="" { "See what is on offer now" } } }
+        @if refusal.code == ErrorCode::Conflict { p { a.button.primary href="" { "See what is on offer now" } } }
     };
     Page::notice(title, body)
 }

@@ -14,14 +14,14 @@ use model::{
 };
 use serde::Deserialize;
 
+use crate::error::{ErrorCode, HttpError};
 use crate::inventory::has_words;
-use crate::refusal::{Code, Refusal};
-use crate::visit::Visit;
+use crate::request::RequestContext;
 
 const DEFAULT_LIMIT: usize = 500;
 const HIGHEST_LIMIT: usize = 2000;
 
-type Answer<T> = Result<Json<T>, Refusal>;
+type JsonResult<T> = Result<Json<T>, HttpError>;
 type Window = Result<Query<Wanted>, QueryRejection>;
 type Named = Path<(String, String)>;
 
@@ -57,12 +57,12 @@ fn list<S, T>(
     all: impl IntoIterator<Item = S>,
     matches: impl Fn(&S, &str) -> bool,
     describe: impl Fn(S) -> T,
-) -> Answer<List<T>> {
+) -> JsonResult<List<T>> {
     let Query(Wanted { q, offset, limit }) = window?;
     let (offset, limit) = (offset as usize, limit.unwrap_or(DEFAULT_LIMIT));
     if !(1..=HIGHEST_LIMIT).contains(&limit) {
         return Err(
-            Code::InvalidRequest.because(format!("limit must be from 1 to {HIGHEST_LIMIT}"))
+            ErrorCode::InvalidRequest.because(format!("limit must be from 1 to {HIGHEST_LIMIT}"))
         );
     }
     let found: Vec<_> = all.into_iter().filter(|item| matches(item, &q)).collect();
@@ -71,12 +71,12 @@ fn list<S, T>(
     Ok(Json(List { items, total, next_offset: Some(offset + limit).filter(|next| *next < total) }))
 }
 
-async fn operations(visit: Visit, window: Window) -> Answer<List<Operation>> {
-    list(window, &visit.view.offers(), |offer, q| offer.matches(q), Operation::of)
+async fn operations(request: RequestContext, window: Window) -> JsonResult<List<Operation>> {
+    list(window, &request.view.offers(), |offer, q| offer.matches(q), Operation::of)
 }
 
-async fn capabilities(visit: Visit, window: Window) -> Answer<List<Capability>> {
-    let all = visit.view.outcome.capabilities.values();
+async fn capabilities(request: RequestContext, window: Window) -> JsonResult<List<Capability>> {
+    let all = request.view.outcome.capabilities.values();
     list(
         window,
         all,
@@ -85,57 +85,60 @@ async fn capabilities(visit: Visit, window: Window) -> Answer<List<Capability>> 
     )
 }
 
-async fn capability(visit: Visit, Path((_, name)): Named) -> Answer<CapabilityInFull> {
-    Ok(Json(CapabilityInFull::of(visit.named(&name)?)))
+async fn capability(
+    request: RequestContext,
+    Path((_, name)): Named,
+) -> JsonResult<CapabilityInFull> {
+    Ok(Json(CapabilityInFull::of(request.view.lookup().capability(&name)?)))
 }
 
-async fn packages(visit: Visit, window: Window) -> Answer<List<Package>> {
-    let all = visit.view.publications();
+async fn packages(request: RequestContext, window: Window) -> JsonResult<List<Package>> {
+    let all = request.view.publications();
     list(window, all, |(name, _), q| has_words(q, &[name]), |(_, package)| Package::of(package))
 }
 
-async fn installations(visit: Visit, window: Window) -> Answer<List<Installation>> {
-    let all = &visit.view.outcome.installations;
+async fn installations(request: RequestContext, window: Window) -> JsonResult<List<Installation>> {
+    let all = &request.view.outcome.installations;
     list(window, all, |(name, _), q| has_words(q, &[name]), |(_, plan)| Installation::of(plan))
 }
 
-async fn audit(visit: Visit, window: Window) -> Answer<List<Entry>> {
+async fn audit(request: RequestContext, window: Window) -> JsonResult<List<Entry>> {
     let matches = |entry: &&Entry, q: &str| has_words(q, &[&entry.subject, &entry.actor.name]);
-    list(window, visit.view.history(), matches, model::brief)
+    list(window, request.view.history(), matches, model::brief)
 }
 
 async fn selection(
-    visit: Visit,
+    request: RequestContext,
     Path((_, name)): Named,
     body: Result<Json<SelectionRequest>, JsonRejection>,
-) -> Answer<Decided> {
+) -> JsonResult<Decided> {
     let Json(SelectionRequest { enabled, source, fingerprint }) = body?;
     if !enabled {
-        visit.deselect(&name, source.as_deref()).await?;
+        request.deselect(&name, source.as_deref()).await?;
         return Ok(Json(Decided { enabled, capability: None }));
     }
-    let name = visit.select(&name, source.as_deref(), fingerprint.as_ref()).await?;
-    decided(&visit, &name).await
+    let name = request.select(&name, source.as_deref(), fingerprint.as_ref()).await?;
+    decided(&request, &name).await
 }
 
 async fn approval(
-    visit: Visit,
+    request: RequestContext,
     Path((_, name)): Named,
     body: Result<Json<ApprovalRequest>, JsonRejection>,
-) -> Answer<Decided> {
+) -> JsonResult<Decided> {
     let Json(ApprovalRequest { approved, fingerprint, reason }) = body?;
     match (approved, fingerprint) {
-        (true, Some(shown)) => visit.approve(&[(name.clone(), shown)], reason.as_deref()).await?,
+        (true, Some(shown)) => request.approve(&[(name.clone(), shown)], reason.as_deref()).await?,
         (true, None) => {
-            return Err(Code::InvalidRequest.because("give the fingerprint that you reviewed"));
+            return Err(ErrorCode::InvalidRequest.because("give the fingerprint that you reviewed"));
         }
-        (false, _) => visit.withdraw(&name).await?,
+        (false, _) => request.withdraw(&name).await?,
     }
-    decided(&visit, &visit.named(&name)?.name()).await
+    decided(&request, &request.view.lookup().capability(&name)?.name()).await
 }
 
-async fn decided(visit: &Visit, name: &str) -> Answer<Decided> {
-    let view = visit.view_again().await?;
+async fn decided(request: &RequestContext, name: &str) -> JsonResult<Decided> {
+    let view = request.view_again().await?;
     let capability = view.outcome.capabilities.get(name).map(Capability::of);
     Ok(Json(Decided { enabled: capability.is_some(), capability }))
 }

@@ -10,15 +10,15 @@ use super::model::{
     SelectionRequest,
 };
 use super::{DEFAULT_LIMIT, HIGHEST_LIMIT};
-use crate::refusal::{Code, Failure};
+use crate::error::{ErrorCode, Failure};
 
-const REFUSALS: [(Code, &str); 6] = [
-    (Code::InvalidRequest, "The request is malformed."),
-    (Code::Unauthenticated, "Kubernetes does not accept the token."),
-    (Code::Forbidden, "RBAC, admission or the product's approval policy refuses it."),
-    (Code::NotFound, "There is no such product, operation or Capability."),
-    (Code::Conflict, "The operation is gone, or the fingerprint is not the current one."),
-    (Code::Unavailable, "The API server or the operator does not answer."),
+const REFUSALS: [(ErrorCode, &str); 6] = [
+    (ErrorCode::InvalidRequest, "The request is malformed."),
+    (ErrorCode::Unauthenticated, "Kubernetes does not accept the token."),
+    (ErrorCode::Forbidden, "RBAC, admission or the product's approval policy refuses it."),
+    (ErrorCode::NotFound, "There is no such product, operation or Capability."),
+    (ErrorCode::Conflict, "The operation is gone, or the fingerprint is not the current one."),
+    (ErrorCode::Unavailable, "The API server or the operator does not answer."),
 ];
 
 pub(super) fn document() -> Value {

@@ -17,7 +17,7 @@ use jiff::tz::TimeZone;
 use render::readable;
 
 use crate::output::{count, note, print_bytes, print_json_line, print_yaml};
-use crate::workspace::{Cluster, Connection, Place, Workspace};
+use crate::workspace::{Cluster, Connection, Directory, Fetch, Workspace, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Audit {
@@ -46,7 +46,7 @@ pub(super) struct Audit {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default)]
@@ -61,12 +61,9 @@ enum Format {
 
 impl Audit {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let (history, product) = match self.place.open(connection).await? {
+        let (history, product) = match self.workspace.open(connection).await? {
             Workspace::Cluster(cluster) => self.sealed_history(&cluster).await?,
-            mut directory => {
-                let outcome = directory.load().await?.outcome;
-                (outcome.ledger, outcome.product.ok())
-            }
+            Workspace::Directory(mut directory) => stored_history(&mut directory).await?,
         };
         let names = self.capability.as_deref().map(|name| names_of(name, &history));
         let is_wanted = |entry: &&Entry| self.admits(entry, names.as_ref());
@@ -124,6 +121,29 @@ impl Audit {
             && (self.action.is_empty() || self.action.contains(action))
             && self.since.is_none_or(|since| *time >= since)
             && self.until.is_none_or(|until| *time < until)
+    }
+}
+
+/// Only what is on record: a manifest that is missing has not been deleted yet.
+async fn stored_history(directory: &mut Directory) -> Result<(Ledger, Option<Arc<Product>>)> {
+    let product = match directory.records().1 {
+        [] => directory.load(Fetch::IfMissing).await?.outcome.product.ok(),
+        files => {
+            warn_of_unreadable(files.iter().map(|file| file.display().to_string()).collect());
+            None
+        }
+    };
+    let records = directory.records().0.values().cloned().collect();
+    Ok((Ledger::new(records, Default::default()), product))
+}
+
+fn warn_of_unreadable(names: Vec<String>) {
+    if !names.is_empty() {
+        note!(
+            "warning: left out {} that this release cannot read: {}",
+            count(names.len(), "record"),
+            some_of(names)
+        );
     }
 }
 

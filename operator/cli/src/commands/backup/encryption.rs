@@ -7,7 +7,7 @@ use age::{DecryptError, Decryptor, Encryptor, Identity, IdentityFile, Recipient,
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use countersign_contract::archive::{self, Archived};
 
-use super::Contents;
+use super::contents::Contents;
 use crate::files;
 use crate::output::prompt;
 

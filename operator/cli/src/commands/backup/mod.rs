@@ -3,6 +3,7 @@
 mod contents;
 mod encryption;
 mod restore;
+mod stored;
 
 use anyhow::Result;
 use contents::Contents;
@@ -10,7 +11,7 @@ pub(super) use restore::Restore;
 
 use crate::files::Access;
 use crate::output::{Destination, note};
-use crate::workspace::{Connection, Timeout};
+use crate::workspace::{Connection, WaitFlags};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Backup {
@@ -25,7 +26,7 @@ impl Backup {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         self.destination.check()?;
         let encryptor = encryption::encryptor(&self.recipient)?;
-        let contents = Contents::collect(&connection.open(Timeout::default()).await?).await?;
+        let contents = Contents::collect(&connection.open(WaitFlags::default()).await?).await?;
         self.destination.write(&encryption::seal(&contents, encryptor)?, Access::Private)?;
         note!("Backed up {contents}");
         Ok(())

@@ -2,20 +2,28 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use countersign_api::actions::{Edit, Key, Object, Write};
 use countersign_api::ledger::Phase;
 use countersign_api::names::{INSTALLATION_LABEL, PAUSED_ANNOTATION, STAMP_ANNOTATION};
 use countersign_api::resources::{
-    Applied, AuditRecord, Kind, Product, Purpose, TrustedKey, some_of,
+    Applied, Approval, AuditRecord, Block, Capability, Installation, Kind, Package, Product,
+    Purpose, Source, TrustedKey, some_of,
 };
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, ResourceExt};
-use serde_json::json;
+use kube::core::PartialObjectMeta;
+use serde_json::{Value, json};
 
-use super::{Contents, encryption};
+use super::contents::Contents;
+use super::encryption;
+use super::stored::StoredObject;
 use crate::files;
 use crate::output::{count, note, say};
-use crate::workspace::{Cluster, Connection, Edit, Key, Object, Timeout};
+use crate::workspace::{Cluster, Connection, WaitFlags};
+
+/// How many objects are parsed for writing at a time.
+const BATCH: usize = 1000;
 
 #[derive(clap::Args, Debug)]
 pub(in crate::commands) struct Restore {
@@ -28,7 +36,7 @@ pub(in crate::commands) struct Restore {
     #[arg(long)]
     undelete: bool,
     #[command(flatten)]
-    patience: Timeout,
+    wait: WaitFlags,
 }
 
 impl Restore {
@@ -41,7 +49,7 @@ impl Restore {
             "this is a backup of namespace {namespace}, and its seals hold in no other; leave -n out, \
              or move a version with `countersign export`"
         );
-        let mut cluster = connection.open(self.patience).await?;
+        let mut cluster = connection.open(self.wait).await?;
         cluster.namespace.clone_from(namespace);
 
         let restored = contents.to_string();
@@ -54,7 +62,7 @@ impl Restore {
             "the restore is not finished, and the product stays paused until it is run again",
         )?;
         let resume = json!({"metadata": {"annotations": {PAUSED_ANNOTATION: null}}});
-        cluster.apply(vec![Edit::patch::<Product>(&contents.product.name_any(), resume)]).await?;
+        cluster.apply(vec![Edit::patch::<Product>(&contents.product.name(), resume)]).await?;
 
         say!("Restored {restored}");
         if !deleted.is_empty() {
@@ -85,23 +93,23 @@ async fn leave_out_deleted(cluster: &Cluster, contents: &mut Contents) -> Result
     let mut left_out = BTreeSet::new();
     let mut records = cluster.list::<AuditRecord>(None).await?;
     for known in &contents.records {
-        records.remove(&known.name_any());
+        records.remove(&known.name());
     }
     let endings = records.values().map(|record| &record.spec.entry);
     let endings = endings.filter(|entry| entry.action.phase() == Phase::Ended);
     let deleted: Deleted = endings.map(|entry| (entry.kind, entry.object.clone())).collect();
     // Then all of it was deleted, and all of it is wanted back.
-    if deleted.contains(&(Kind::Product, contents.product.name_any())) {
+    if deleted.contains(&(Kind::Product, contents.product.name())) {
         return Ok(left_out);
     }
-    left_out.extend(take_deleted(&mut contents.sources, &deleted));
-    left_out.extend(take_deleted(&mut contents.capabilities, &deleted));
-    left_out.extend(take_deleted(&mut contents.approvals, &deleted));
-    left_out.extend(take_deleted(&mut contents.packages, &deleted));
-    left_out.extend(take_deleted(&mut contents.blocks, &deleted));
-    left_out.extend(take_deleted(&mut contents.installations, &deleted));
+    left_out.extend(take_deleted::<Source>(&mut contents.sources, &deleted));
+    left_out.extend(take_deleted::<Capability>(&mut contents.capabilities, &deleted));
+    left_out.extend(take_deleted::<Approval>(&mut contents.approvals, &deleted));
+    left_out.extend(take_deleted::<Package>(&mut contents.packages, &deleted));
+    left_out.extend(take_deleted::<Block>(&mut contents.blocks, &deleted));
+    left_out.extend(take_deleted::<Installation>(&mut contents.installations, &deleted));
     contents.secrets.retain(|secret| {
-        let customer = secret.labels().get(INSTALLATION_LABEL).cloned();
+        let customer = secret.metadata().labels.and_then(|mut it| it.remove(INSTALLATION_LABEL));
         customer.is_none_or(|customer| !deleted.contains(&(Kind::Installation, customer)))
     });
     Ok(left_out)
@@ -109,15 +117,18 @@ async fn leave_out_deleted(cluster: &Cluster, contents: &mut Contents) -> Result
 
 type Deleted = HashSet<(Kind, String)>;
 
-fn take_deleted<K: Applied + Object>(objects: &mut Vec<K>, deleted: &Deleted) -> Vec<String> {
-    let taken = objects.extract_if(.., |object| deleted.contains(&(K::KIND, object.name_any())));
-    taken.map(|object| Key::of::<K>(&object.name_any()).to_string()).collect()
+fn take_deleted<K: Applied + Object>(
+    objects: &mut Vec<StoredObject>,
+    deleted: &Deleted,
+) -> Vec<String> {
+    let taken = objects.extract_if(.., |object| deleted.contains(&(K::KIND, object.name())));
+    taken.map(|object| Key::of::<K>(&object.name()).to_string()).collect()
 }
 
 /// Leaves a Product that trusts the old seals, and that the operator does not act on: with half of
 /// the history, it would decide anew what is already decided.
 async fn pause(cluster: &Cluster, contents: &Contents) -> Result<()> {
-    let name = contents.product.name_any();
+    let name = contents.product.name();
     let present = cluster.list::<Product>(None).await?;
     if let Some(other) = present.keys().find(|other| **other != name) {
         bail!(
@@ -125,32 +136,33 @@ async fn pause(cluster: &Cluster, contents: &Contents) -> Result<()> {
             cluster.namespace
         );
     }
+    let saved: Product = contents.product.parse().context("cannot read the backup's Product")?;
     let own = present.get(&name).map(AsRef::as_ref);
-    let mut product = own.unwrap_or(&contents.product).clone();
+    let base = own.unwrap_or(&saved);
     // Those that the backed-up Product trusted sealed its still older records.
-    for key in
-        contents.product.keys_trusted_for(Purpose::History).chain([contents.operator_key.as_str()])
-    {
-        if !product.keys_trusted_for(Purpose::History).any(|trusted| trusted == key) {
-            product
-                .spec
-                .trusted_keys
-                .push(TrustedKey { key: key.to_owned(), purposes: vec![Purpose::History] });
-        }
+    let needed = saved.keys_trusted_for(Purpose::History).chain([contents.operator_key.as_str()]);
+    let added: BTreeSet<_> = needed
+        .filter(|key| !base.keys_trusted_for(Purpose::History).any(|it| it == *key))
+        .collect();
+    let added = added
+        .into_iter()
+        .map(|key| TrustedKey { key: key.into(), purposes: vec![Purpose::History] });
+    let keys: Vec<_> = base.spec.trusted_keys.iter().cloned().chain(added).collect();
+    let patch = json!({
+        "metadata": {"annotations": {PAUSED_ANNOTATION: "restore"}},
+        "spec": {"trustedKeys": keys},
+    });
+    if own.is_some() {
+        return cluster.write(&[Edit::patch::<Product>(&name, patch)]).await;
     }
-    let edit = if own.is_some() {
-        let (paused, keys) = (json!({PAUSED_ANNOTATION: "restore"}), &product.spec.trusted_keys);
-        Edit::patch::<Product>(
-            &name,
-            json!({"metadata": {"annotations": paused}, "spec": {"trustedKeys": keys}}),
-        )
-    } else {
-        create_namespace(cluster).await?;
-        product.annotations_mut().remove(STAMP_ANNOTATION);
-        product.annotations_mut().insert(PAUSED_ANNOTATION.to_owned(), "restore".to_owned());
-        Edit::create(&product)
-    };
-    cluster.write(&[edit]).await
+    create_namespace(cluster).await?;
+    let mut manifest: Value = contents.product.parse()?;
+    json_patch::merge(&mut manifest, &patch);
+    json_patch::merge(
+        &mut manifest,
+        &json!({"metadata": {"annotations": {STAMP_ANNOTATION: null}}}),
+    );
+    cluster.write(&[Edit::new::<Product>(&name, Write::Create(manifest))]).await
 }
 
 async fn create_namespace(cluster: &Cluster) -> Result<()> {
@@ -167,26 +179,24 @@ async fn create_namespace(cluster: &Cluster) -> Result<()> {
 
 /// Creates what is missing, and returns how many objects were not.
 async fn fill(cluster: &Cluster, contents: &Contents) -> Result<usize> {
-    let kinds = [
-        missing(cluster, &contents.records).await?,
-        missing(cluster, &contents.config_maps).await?,
-        missing(cluster, &contents.secrets).await?,
-        missing(cluster, &contents.sources).await?,
-        missing(cluster, &contents.capabilities).await?,
-        missing(cluster, &contents.approvals).await?,
-        missing(cluster, &contents.packages).await?,
-        missing(cluster, &contents.blocks).await?,
-        missing(cluster, &contents.installations).await?,
-    ];
-    let (edits, kept): (Vec<_>, Vec<_>) = kinds.into_iter().unzip();
-    cluster.write(&Vec::from_iter(edits.into_iter().flatten())).await?;
-    Ok(kept.into_iter().sum())
+    Ok(create_missing::<AuditRecord>(cluster, &contents.records).await?
+        + create_missing::<ConfigMap>(cluster, &contents.config_maps).await?
+        + create_missing::<Secret>(cluster, &contents.secrets).await?
+        + create_missing::<Source>(cluster, &contents.sources).await?
+        + create_missing::<Capability>(cluster, &contents.capabilities).await?
+        + create_missing::<Approval>(cluster, &contents.approvals).await?
+        + create_missing::<Package>(cluster, &contents.packages).await?
+        + create_missing::<Block>(cluster, &contents.blocks).await?
+        + create_missing::<Installation>(cluster, &contents.installations).await?)
 }
 
-async fn missing<K: Object>(cluster: &Cluster, objects: &[K]) -> Result<(Vec<Edit>, usize)> {
-    let present = cluster.list::<K>(None).await?;
-    let missing = objects.iter().filter(|object| !present.contains_key(&object.name_any()));
-    let edits: Vec<_> = missing.map(Edit::create).collect();
-    let kept = objects.len() - edits.len();
-    Ok((edits, kept))
+async fn create_missing<K: Object>(cluster: &Cluster, objects: &[StoredObject]) -> Result<usize> {
+    let present = cluster.list::<PartialObjectMeta<K>>(None).await?;
+    let missing: Vec<_> = objects.iter().filter(|it| !present.contains_key(&it.name())).collect();
+    for batch in missing.chunks(BATCH) {
+        let create =
+            |it: &&StoredObject| Ok(Edit::new::<K>(&it.name(), Write::Create(it.parse()?)));
+        cluster.write(&batch.iter().map(create).collect::<Result<Vec<_>>>()?).await?;
+    }
+    Ok(objects.len() - missing.len())
 }

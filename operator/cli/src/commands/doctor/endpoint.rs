@@ -12,7 +12,7 @@ use super::{Findings, Grade};
 use crate::gateway::unanswered;
 use crate::output::{count, explain};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const REPLY_LIMIT: usize = 1 << 20;
 
 pub(super) async fn check(findings: &mut Findings, url: &str, token: Result<String>) {
@@ -105,7 +105,7 @@ pub(super) async fn check_issuer(Oidc { issuer, ca, .. }: &Oidc) -> Result<Strin
 }
 
 async fn get(url: &str, token: Option<&str>) -> Result<Reply> {
-    let call = Call { timeout: PATIENCE, reply_limit: REPLY_LIMIT, ..Call::default() };
+    let call = Call { timeout: TIMEOUT, reply_limit: REPLY_LIMIT, ..Call::default() };
     Client::new()
         .send_json(url, token, None, &call)
         .await

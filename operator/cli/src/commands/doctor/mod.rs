@@ -13,7 +13,7 @@ use serde::Serialize;
 use tunnel::Tunnel;
 
 use crate::output::{Output, Table, count, explain};
-use crate::workspace::{Connection, Place, View, Workspace};
+use crate::workspace::{Connection, LoadedProduct, Workspace, WorkspaceFlags};
 
 const SERVE_URL: &str = "http://127.0.0.1:8080";
 
@@ -31,7 +31,7 @@ pub(super) struct Doctor {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    place: Place,
+    workspace: WorkspaceFlags,
 }
 
 #[derive(Default, Serialize)]
@@ -57,11 +57,11 @@ enum Grade {
 
 impl Doctor {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let mut workspace = self.place.open(connection).await?;
-        let view = workspace.load().await?;
-        let plan = view.installation(&self.customer)?;
+        let mut workspace = self.workspace.open(connection).await?;
+        let loaded = workspace.load().await?;
+        let plan = loaded.view().installation(&self.customer)?;
         let mut findings = Findings::default();
-        check_installation(&mut findings, &view, plan);
+        check_installation(&mut findings, &loaded, plan);
         if let Some(oidc) = &plan.auth().oidc {
             findings.check("issuer", endpoint::check_issuer(oidc).await);
         }
@@ -119,8 +119,8 @@ impl Doctor {
     }
 }
 
-fn check_installation(findings: &mut Findings, view: &View, plan: &Plan) {
-    let condition = view.serving(plan);
+fn check_installation(findings: &mut Findings, loaded: &LoadedProduct, plan: &Plan) {
+    let condition = loaded.serving(plan);
     let Some(status) = &plan.installation.status else {
         // In a directory, `serve --credential` may be giving what the manifests lack.
         let grade = if condition.is_ready() { Grade::Ok } else { Grade::Warning };

@@ -14,7 +14,7 @@ use report::Report;
 
 use super::pair;
 use crate::output::{note, print, print_json, print_yaml};
-use crate::workspace::{Directory, Fetch, View};
+use crate::workspace::{Directory, Fetch, LoadedProduct};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Plan {
@@ -41,9 +41,10 @@ enum Format {
 }
 
 impl Plan {
-    /// Whether there is drift that nobody has approved.
+    /// Whether there is drift that nobody has approved, or a version that was published twice.
     pub(super) async fn run(self) -> Result<bool> {
         let mut directory = Directory::open(&self.dir)?;
+        directory.recover_lost_records().await?;
         let mut state = directory.state()?;
         let discovery = directory.discover(&mut state, Fetch::Never).await;
         let is_replaced = |name: &String| self.source.iter().any(|(source, _)| source == name);
@@ -60,19 +61,20 @@ impl Plan {
             }
         }
         if !self.source.is_empty() {
-            state = self.replace_descriptions(&View::new(state, BTreeMap::new()))?;
+            state = self.replace_descriptions(&LoadedProduct::new(state, BTreeMap::new()))?;
         }
-        let report = Report::of(&View::new(state, discovery))?;
+        let loaded = LoadedProduct::new(state, discovery);
+        let report = Report::of(&loaded)?;
         match self.output {
             Format::Text => print(&render::text(&report)),
             Format::Markdown => print(&render::markdown(&report)),
             Format::Json => print_json(&report)?,
             Format::Yaml => print_yaml(&report)?,
         }
-        Ok(!report.revoked.is_empty())
+        Ok(!report.revoked.is_empty() || !loaded.taken_versions().is_empty())
     }
 
-    fn replace_descriptions(&self, before: &View) -> Result<ProductState> {
+    fn replace_descriptions(&self, before: &LoadedProduct) -> Result<ProductState> {
         // What the manifests approve and freeze as they are may not be on record yet.
         let mut state = before.decided_state();
         let words = before.product()?.words();

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use countersign_api::actions::Key;
 use countersign_api::decide::{CapabilityEvaluation, Frozen};
 use countersign_api::provenance::ToolProvenance;
 use countersign_api::resources::{Condition, Reason};
@@ -9,7 +10,7 @@ use countersign_contract::{Catalog, FrozenPackage, Snapshot};
 use kube::ResourceExt;
 use serde::Serialize;
 
-use crate::workspace::{Key, Readiness, View};
+use crate::workspace::{LoadedProduct, Readiness};
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -44,27 +45,27 @@ pub(super) struct Outdated {
 }
 
 impl Report {
-    pub(super) fn of(view: &View) -> Result<Self> {
-        let revoked = revoked(view);
-        let reworded = view.outcome.capabilities.values();
+    pub(super) fn of(loaded: &LoadedProduct) -> Result<Self> {
+        let revoked = revoked(loaded);
+        let reworded = loaded.outcome.capabilities.values();
         let reworded = reworded.filter(|s| s.condition.reason == Reason::WordingAwaitsApproval);
         Ok(Self {
-            product: view.product()?.name_any(),
+            product: loaded.product()?.name_any(),
             causes: by_cause(revoked.iter().map(|it| (it.name.as_str(), it.changes.as_slice()))),
             reworded: reworded.map(CapabilityEvaluation::name).collect(),
-            blocked: blocked(view, &revoked),
-            packages: outdated_packages(view)?,
+            blocked: blocked(loaded, &revoked),
+            packages: outdated_packages(loaded)?,
             revoked,
         })
     }
 }
 
-fn revoked(view: &View) -> Vec<Changed> {
+fn revoked(loaded: &LoadedProduct) -> Vec<Changed> {
     let is_mismatch = |condition: &Condition| condition.reason == Reason::FingerprintMismatch;
-    let mismatched = view.approvals().filter(|(_, evaluated)| is_mismatch(&evaluated.condition));
+    let mismatched = loaded.view().approvals().filter(|(_, condition)| is_mismatch(condition));
     let mismatched: HashSet<_> =
         mismatched.map(|(approval, _)| &approval.spec.capability).collect();
-    let unapproved = view.outcome.capabilities.iter().filter(|(_, s)| s.approved.is_none());
+    let unapproved = loaded.outcome.capabilities.iter().filter(|(_, s)| s.approved.is_none());
     let drifted =
         unapproved.filter_map(|(name, CapabilityEvaluation { condition, changes, .. })| {
             let changes = match condition.reason {
@@ -81,31 +82,31 @@ fn revoked(view: &View) -> Vec<Changed> {
 }
 
 /// Without what a revocation already explains.
-fn blocked(view: &View, revoked: &[Changed]) -> Vec<Blocked> {
+fn blocked(loaded: &LoadedProduct, revoked: &[Changed]) -> Vec<Blocked> {
     let revoked: HashSet<_> = revoked.iter().map(|it| &it.name).collect();
     let is_explained = |Key { kind, name }: &Key| match kind.as_str() {
         "Source" => true,
         "Capability" => revoked.contains(name),
-        "Approval" => revoked.contains(&view.state.objects.approvals[name].spec.capability),
+        "Approval" => revoked.contains(&loaded.state.objects.approvals[name].spec.capability),
         _ => false,
     };
-    let conditions = view.conditions().into_iter();
+    let conditions = loaded.conditions().into_iter();
     let blocked = conditions.filter(|(key, condition)| !condition.is_ready() && !is_explained(key));
     blocked
         .map(|(key, Readiness { reason, message, .. })| Blocked { key, reason, message })
         .collect()
 }
 
-fn outdated_packages(view: &View) -> Result<Vec<Outdated>> {
+fn outdated_packages(loaded: &LoadedProduct) -> Result<Vec<Outdated>> {
     let mut outdated = Vec::new();
-    for (name, publication) in &view.outcome.packages {
-        let installations = view.state.objects.installations.values();
+    for (name, publication) in &loaded.outcome.packages {
+        let installations = loaded.state.objects.installations.values();
         let customers = installations.filter(|customer| customer.spec.package == *name);
         let customers: Vec<_> = customers.map(|customer| customer.name_any()).collect();
         let Some(frozen) = publication.frozen.as_ref().filter(|_| !customers.is_empty()) else {
             continue;
         };
-        let tools = outdated_tools(view, frozen)?;
+        let tools = outdated_tools(loaded, frozen)?;
         if !tools.is_empty() {
             let version = publication.package.spec.version.clone();
             outdated.push(Outdated {
@@ -119,10 +120,10 @@ fn outdated_packages(view: &View) -> Result<Vec<Outdated>> {
     Ok(outdated)
 }
 
-fn outdated_tools(view: &View, frozen: &Frozen) -> Result<Vec<Changed>> {
-    let package: FrozenPackage = view.outcome.archives.read(&frozen.digest)?;
+fn outdated_tools(loaded: &LoadedProduct, frozen: &Frozen) -> Result<Vec<Changed>> {
+    let package: FrozenPackage = loaded.outcome.archives.read(&frozen.digest)?;
     let changed = frozen.provenance.tools.iter().filter_map(|tool| {
-        let catalog = &view.state.catalogs.get(&tool.source)?.catalog;
+        let catalog = &loaded.state.catalogs.get(&tool.source)?.catalog;
         let changes = since(package.tool(&tool.tool)?, tool, catalog);
         (!changes.is_empty()).then(|| Changed { name: tool.tool.clone(), changes })
     });

@@ -1,12 +1,12 @@
 //! One manifest file, as documents that can each be changed without touching the others.
 
 use anyhow::{Result, anyhow, ensure};
+use countersign_api::actions::Key;
 use countersign_api::names::GROUP;
 use serde_json::Value;
 
 use super::schema;
 use crate::output::yaml;
-use crate::workspace::Key;
 
 const BOM: &str = "\u{feff}";
 

@@ -8,20 +8,20 @@ use countersign_api::names::{TOKEN_KEY, random_token};
 use countersign_contract::Digest;
 use countersign_contract::config::{Restrictions, RuntimeConfig};
 
-use super::memory::{Memory, archive_path};
+use super::state_dir::{StateDir, archive_path};
 use crate::files::{self, Access};
 
 const STORE: &str = "store.sqlite";
 
 pub(crate) struct Local {
-    memory: PathBuf,
+    state_dir: PathBuf,
     folder: PathBuf,
 }
 
 impl Local {
-    pub(super) fn new(memory: &Memory, installation: &str) -> Self {
-        let memory = memory.root().to_owned();
-        Self { folder: memory.join("local").join(installation), memory }
+    pub(super) fn new(state_dir: &StateDir, installation: &str) -> Self {
+        let state_dir = state_dir.root().to_owned();
+        Self { folder: state_dir.join("local").join(installation), state_dir }
     }
 
     /// The folder of a Secret, whether or not it is there yet.
@@ -62,7 +62,7 @@ impl Local {
         mut config: RuntimeConfig,
         limits: &Restrictions,
     ) -> Result<PathBuf> {
-        config.package_files = vec![archive_path(&self.memory, &config.digest)];
+        config.package_files = vec![archive_path(&self.state_dir, &config.digest)];
         config.restrictions_file =
             Some(self.write(self.restrictions(), &serde_json::to_vec(limits)?)?);
         let database = self.folder.join(STORE);
@@ -76,12 +76,21 @@ impl Local {
     }
 
     /// Takes a Block or a `deny` to a server that is running.
-    pub(super) fn update_restrictions(&self, restrictions: &Restrictions) -> Result<()> {
+    pub(super) fn set_restrictions(&self, restrictions: &Restrictions) -> Result<()> {
         let json = serde_json::to_vec(restrictions)?;
         if std::fs::read(self.restrictions()).is_ok_and(|served| served != json) {
             self.write(self.restrictions(), &json)?;
         }
         Ok(())
+    }
+
+    /// As [`Self::set_restrictions`], but no tool that is denied comes back.
+    pub(super) fn add_restrictions(&self, restrictions: &Restrictions) -> Result<()> {
+        let Ok(served) = std::fs::read(self.restrictions()) else { return Ok(()) };
+        let mut restrictions = restrictions.clone();
+        let served = serde_json::from_slice::<Restrictions>(&served);
+        restrictions.denied.extend(served.into_iter().flat_map(|served| served.denied));
+        self.set_restrictions(&restrictions)
     }
 
     /// Removes the keys and all else but the store and its journals.
@@ -101,7 +110,7 @@ impl Local {
     }
 
     fn write(&self, path: PathBuf, bytes: &[u8]) -> Result<PathBuf> {
-        let ignore = self.memory.join("local/.gitignore");
+        let ignore = self.state_dir.join("local/.gitignore");
         if !ignore.exists() {
             files::write(&ignore, b"*\n", Access::Private)?;
         }

@@ -5,14 +5,14 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use countersign_api::actions::{Edit, Key, Object, Write};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use super::document::{ManifestFile, Position, key_of};
-use super::{Part, schema};
+use super::schema;
+use super::state_dir::Part;
 use crate::files::{self, Access};
-use crate::workspace::edit::Action;
-use crate::workspace::{Edit, Key, Object};
 
 pub(super) struct Manifests {
     root: PathBuf,
@@ -60,6 +60,10 @@ impl Manifests {
 
     fn read_file(&mut self, path: &Path, part: Part) -> Result<()> {
         let bytes = std::fs::read(path)?;
+        ensure!(
+            !is_blank(&bytes),
+            "the file is empty, as after a failed save; put its manifest back, or delete the file"
+        );
         if part == Part::Shipped && !may_hold_shipped_kind(&bytes) {
             return Ok(());
         }
@@ -91,6 +95,10 @@ impl Manifests {
         keys.take_while(move |key| key.kind == first.kind).map(|key| key.name.as_str())
     }
 
+    pub(super) fn file(&self, key: &Key) -> Option<&Path> {
+        Some(&self.index.get(key)?.file)
+    }
+
     pub(super) fn get<K: Object>(&self, name: &str) -> Result<Option<K>> {
         let key = Key::of::<K>(name);
         let Some(Located { file, admitted, rival, .. }) = self.index.get(&key) else {
@@ -98,6 +106,10 @@ impl Manifests {
         };
         if let Some(rival) = rival {
             bail!("{}: {}", rival.display(), twice(&key, file));
+        }
+        if !schema::is_known(&key.kind) {
+            schema::check_data(&key, admitted)
+                .with_context(|| format!("{}: {key}", file.display()))?;
         }
         match K::deserialize(admitted) {
             Ok(object) => Ok(Some(object)),
@@ -109,19 +121,19 @@ impl Manifests {
         }
     }
 
-    pub(super) fn edit(&mut self, Edit { key, action, .. }: Edit) -> Result<()> {
+    pub(super) fn edit(&mut self, Edit { key, write, .. }: Edit) -> Result<()> {
         let found = self.index.remove(&key);
-        let (path, position, admitted) = match (action, found) {
-            (Action::Create(_), Some(found)) => {
+        let (path, position, admitted) = match (write, found) {
+            (Write::Create(_), Some(found)) => {
                 bail!("{key} is already in {}", found.file.display())
             }
-            (Action::Create(manifest), None) => {
+            (Write::Create(manifest), None) => {
                 let admitted = schema::admit(&key, manifest.clone())?;
                 let path = self.new_file(&key);
                 let position = self.files.entry(path.clone()).or_default().push(manifest);
                 (path, position, Some(admitted))
             }
-            (Action::Patch(patch), Some(Located { file: path, position, .. })) => {
+            (Write::Patch(patch), Some(Located { file: path, position, .. })) => {
                 let file = self.files.entry(path.clone()).or_default();
                 let mut manifest = file.get(position, &key).cloned().unwrap_or_default();
                 json_patch::merge(&mut manifest, &patch);
@@ -129,7 +141,7 @@ impl Manifests {
                 file.set(position, &key, Some(manifest));
                 (path, position, Some(admitted))
             }
-            (Action::Delete, Some(Located { file: path, position, .. })) => {
+            (Write::Delete { .. }, Some(Located { file: path, position, .. })) => {
                 self.files.entry(path.clone()).or_default().set(position, &key, None);
                 (path, position, None)
             }
@@ -164,6 +176,12 @@ impl Manifests {
 
 fn twice(key: &Key, first: &Path) -> String {
     format!("{key} is also in {}; keep one, or change a metadata.name", first.display())
+}
+
+/// A file with only comments is not blank: somebody has commented its manifest out on purpose.
+fn is_blank(bytes: &[u8]) -> bool {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    text.chars().all(|character| character.is_whitespace() || "-.\0".contains(character))
 }
 
 fn may_hold_shipped_kind(bytes: &[u8]) -> bool {

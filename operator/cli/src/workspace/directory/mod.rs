@@ -1,47 +1,54 @@
 //! A product in a directory of manifests. With no operator, each command does the operator's part:
 //! it discovers, decides, and keeps what it decided in `.countersign/`.
+//!
+//! A manifest is *missing* when the records say that it should be there and it is not. It may have
+//! been deleted, or an editor or a switch of branches may have taken it away for a moment. Only a
+//! command that edits the directory records it as deleted; one that looks destroys nothing.
 
 mod document;
+mod git;
 mod local;
+mod lost_records;
 mod manifests;
-mod memory;
 mod schema;
 mod sources;
+mod state_dir;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use countersign_api::resources::{Action, Product, some_of};
+use countersign_api::actions::{Edit, Key, Object};
+use countersign_api::ledger::Phase;
+use countersign_api::resources::{Action, AuditRecord, Kind, Product, some_of};
 use countersign_api::{Authority, Named, Objects, ProductState};
+use git::Repository;
 use local::Local;
 use manifests::Manifests;
-use memory::Memory;
 pub(super) use schema::is_dns_label;
 pub(crate) use sources::Fetch;
+use state_dir::{Part, StateDir};
 
-use super::readiness::require_effect;
-use super::{Edit, Key, Object, ReadinessByKey, View};
+use super::loaded::LoadedProduct;
+use super::readiness::{ReadinessByKey, require_effect};
 use crate::files;
 use crate::output::{explain, note};
 
 pub(crate) struct Directory {
     path: PathBuf,
     manifests: Manifests,
-    memory: Memory,
+    state_dir: StateDir,
+    /// The records that would say that the missing manifests were deleted.
+    missing: Vec<Arc<AuditRecord>>,
+    /// The commit up to which this command has searched for lost records.
+    searched: Option<String>,
     _lock: File,
 }
 
 /// The part of a directory that says what a customer is served. A frozen Package needs none of the
 /// thousands of Capabilities, Approvals and records behind it, so a server starts without them.
 pub(crate) struct Shipped(Directory);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Whole,
-    Shipped,
-}
 
 impl Shipped {
     pub(crate) fn open(path: &Path) -> Result<Self> {
@@ -80,11 +87,13 @@ impl Directory {
             lock.lock()?;
         }
         let manifests = Manifests::read(path, part)?;
-        require_own_memory(path, &manifests)?;
+        require_own_state(path, &manifests)?;
         Ok(Self {
             path: path.to_owned(),
             manifests,
-            memory: Memory::read(&std::path::absolute(path)?, part)?,
+            state_dir: StateDir::read(&std::path::absolute(path)?, part)?,
+            missing: Vec::new(),
+            searched: None,
             _lock: lock,
         })
     }
@@ -94,7 +103,7 @@ impl Directory {
     }
 
     pub(crate) fn local(&self, installation: &str) -> Local {
-        Local::new(&self.memory, installation)
+        Local::new(&self.state_dir, installation)
     }
 
     pub(crate) fn get<K: Object>(&self, name: &str) -> Result<Option<K>> {
@@ -108,30 +117,66 @@ impl Directory {
         names.map(read).filter_map(Result::transpose).collect()
     }
 
+    /// The records that are stored, and the files of those that do not parse.
+    pub(crate) fn records(&self) -> (&Named<AuditRecord>, &[PathBuf]) {
+        (&self.state_dir.records, &self.state_dir.unreadable)
+    }
+
+    /// Whether the manifest of any of these objects has changes that are not committed to Git.
+    pub(crate) fn has_uncommitted(&self, keys: impl Iterator<Item = Key>) -> Result<bool> {
+        let files = keys.filter_map(|key| self.manifests.file(&key)?.strip_prefix(&self.path).ok());
+        let files: Vec<_> = files.collect();
+        match Repository::find(&self.path)?.filter(|_| !files.is_empty()) {
+            Some(repository) => repository.has_uncommitted(files),
+            None => Ok(false),
+        }
+    }
+
+    /// Whether a manifest of this name, or about it, was missing when the directory was loaded.
+    pub(super) fn is_missing(&self, kind: Kind, name: &str) -> bool {
+        let mut entries = self.missing.iter().map(|record| &record.spec.entry);
+        entries.any(|entry| entry.kind == kind && (entry.object == name || entry.subject == name))
+    }
+
     /// Decides, and keeps what was decided. A directory that is read-only can still be looked at.
-    pub(crate) async fn load(&mut self, fetch: Fetch) -> Result<View> {
-        let view = self.preview(fetch).await?;
-        for (name, failure) in view.discovery.iter().filter(|(_, found)| !found.is_ready()) {
+    pub(crate) async fn load(&mut self, fetch: Fetch) -> Result<LoadedProduct> {
+        if let Err(error) = self.recover_lost_records().await {
+            note!("warning: {}", explain(&error));
+        }
+        let loaded = self.preview(fetch).await?;
+        for (name, failure) in loaded.discovery.iter().filter(|(_, found)| !found.is_ready()) {
             note!("warning: Source {name}: {}", failure.message);
         }
-        match self.save(&view) {
+        self.missing = records_in(Phase::Ended, &loaded).cloned().collect();
+        let saved = match self.missing.is_empty() {
+            true => self.save(&loaded),
+            false => self.save_revocations(&loaded),
+        };
+        match saved {
             Err(error) if files::is_read_only(&error) => {
                 note!("warning: what is new here goes unrecorded: {}", explain(&error));
             }
             saved => saved?,
         }
-        Ok(view)
+        Ok(loaded)
     }
 
     /// Decides, and writes nothing.
-    async fn preview(&mut self, fetch: Fetch) -> Result<View> {
+    pub(crate) async fn preview(&mut self, fetch: Fetch) -> Result<LoadedProduct> {
         let mut state = self.state()?;
         let discovery = self.discover(&mut state, fetch).await;
-        Ok(View::new(state, discovery))
+        Ok(LoadedProduct::new(state, discovery))
     }
 
     /// The objects and the history, with nothing discovered.
     pub(crate) fn state(&self) -> Result<ProductState> {
+        if let Some(file) = self.state_dir.unreadable.first() {
+            bail!(
+                "{} is damaged, or from a newer release, and it may hold a revocation; restore it \
+                 from Git, or upgrade countersign",
+                file.display()
+            );
+        }
         let objects = Objects {
             products: self.list()?,
             sources: self.list()?,
@@ -140,11 +185,11 @@ impl Directory {
             packages: self.list()?,
             installations: self.list()?,
             blocks: self.list()?,
-            records: self.memory.records.clone(),
+            records: self.state_dir.records.clone(),
         };
         self.require_one(&objects.products)?;
         let mut state = ProductState::new("", Authority::Directory { user: user() }, objects);
-        state.archives = self.memory.archives.clone();
+        state.archives = self.state_dir.archives.clone();
         Ok(state)
     }
 
@@ -160,49 +205,81 @@ impl Directory {
     }
 
     pub(super) async fn apply(&mut self, edits: Vec<Edit>) -> Result<ReadinessByKey> {
-        let (view, conditions) = self.stage(edits).await?;
+        let (loaded, conditions) = self.stage(edits).await?;
         require_effect(&conditions)?;
-        self.save(&view)?;
+        self.save_edits(&loaded)?;
         Ok(conditions)
     }
 
     /// Makes the edits, whether or not they can take effect yet.
     pub(crate) async fn write(&mut self, edits: Vec<Edit>) -> Result<ReadinessByKey> {
-        let (view, conditions) = self.stage(edits).await?;
-        self.save(&view)?;
+        let (loaded, conditions) = self.stage(edits).await?;
+        self.save_edits(&loaded)?;
         Ok(conditions)
     }
 
-    async fn stage(&mut self, edits: Vec<Edit>) -> Result<(View, ReadinessByKey)> {
+    async fn stage(&mut self, edits: Vec<Edit>) -> Result<(LoadedProduct, ReadinessByKey)> {
         let evaluated = edits.iter().filter(|edit| edit.is_evaluated());
         let written: Vec<Key> = evaluated.map(|edit| edit.key.clone()).collect();
+        // Before the edits, so that a new object of the same name inherits nothing.
+        self.missing.drain(..).for_each(|deletion| self.state_dir.add_record(deletion));
         edits.into_iter().try_for_each(|edit| self.manifests.edit(edit))?;
-        let view = self.preview(Fetch::IfMissing).await?;
-        let mut all = view.conditions();
-        Ok((view, written.iter().filter_map(|key| all.remove_entry(key)).collect()))
+        let loaded = self.preview(Fetch::IfMissing).await?;
+        let mut all = loaded.conditions();
+        Ok((loaded, written.iter().filter_map(|key| all.remove_entry(key)).collect()))
     }
 
     /// Manifests go first: after an interruption the next command derives the rest from them.
-    fn save(&mut self, view: &View) -> Result<()> {
+    fn save_edits(&mut self, loaded: &LoadedProduct) -> Result<()> {
         self.manifests.save()?;
-        let entries = view.outcome.ledger.unstored().iter().map(|record| &record.spec.entry);
+        let records = self.state_dir.records.values().chain(loaded.outcome.ledger.unstored());
+        let entries = records.map(|record| &record.spec.entry);
         for gone in entries.filter(|entry| entry.action == Action::Uninstallation) {
-            self.local(&gone.subject).retire()?;
+            let is_back = loaded.state.objects.installations.contains_key(&gone.subject);
+            if !is_back || self.state_dir.is_unsaved(gone) {
+                self.local(&gone.subject).retire()?;
+            }
         }
-        self.memory.save(view)?;
-        for (name, plan) in &view.outcome.installations {
-            self.local(name).update_restrictions(&plan.restrictions)?;
-        }
-        Ok(())
+        self.save(loaded)
     }
+
+    fn save(&mut self, LoadedProduct { state, outcome, .. }: &LoadedProduct) -> Result<()> {
+        outcome.unstored_archives.iter().for_each(|it| self.state_dir.add_archive(it.clone()));
+        outcome.ledger.unstored().iter().for_each(|it| self.state_dir.add_record(it.clone()));
+        self.state_dir.save(self.searched.as_deref())?;
+        self.state_dir.prune(&state.objects.sources)?;
+        let mut plans = outcome.installations.iter();
+        plans.try_for_each(|(name, plan)| self.local(name).set_restrictions(&plan.restrictions))
+    }
+
+    /// While a manifest is missing, most of what was decided may rest on its absence. A revocation
+    /// does not, and neither does a new restriction.
+    fn save_revocations(&mut self, loaded: &LoadedProduct) -> Result<()> {
+        let entries = self.missing.iter().map(|record| &record.spec.entry);
+        note!(
+            "warning: the manifest is missing of {}; unless it comes back, the next command that \
+             changes this directory records it as deleted",
+            some_of(entries.map(|entry| format!("{} {}", entry.kind, entry.object)))
+        );
+        records_in(Phase::Revoked, loaded).for_each(|it| self.state_dir.add_record(it.clone()));
+        self.state_dir.save(self.searched.as_deref())?;
+        let mut plans = loaded.outcome.installations.iter();
+        plans.try_for_each(|(name, plan)| self.local(name).add_restrictions(&plan.restrictions))
+    }
+}
+
+/// The records of one phase that this decision adds.
+fn records_in(phase: Phase, loaded: &LoadedProduct) -> impl Iterator<Item = &Arc<AuditRecord>> {
+    let added = loaded.outcome.ledger.unstored().iter();
+    added.filter(move |record| record.spec.entry.action.phase() == phase)
 }
 
 /// From the folder above a product, its manifests would be judged without their history, and what
 /// was revoked or withdrawn would count again.
-fn require_own_memory(path: &Path, manifests: &Manifests) -> Result<()> {
-    let has_memory = |folder: &&Path| folder.join(memory::FOLDER).is_dir();
-    if !has_memory(&path)
-        && let Some(inner) = manifests.folders().into_iter().find(has_memory)
+fn require_own_state(path: &Path, manifests: &Manifests) -> Result<()> {
+    let has_state = |folder: &&Path| folder.join(state_dir::NAME).is_dir();
+    if !has_state(&path)
+        && let Some(inner) = manifests.folders().into_iter().find(has_state)
     {
         let (path, inner) = (path.display(), inner.display());
         bail!("{path} is above a product's own directory; use --dir {inner}, or a new directory");

@@ -1,8 +1,11 @@
-//! What the API server checks, for manifests that have not met one yet.
+//! What the API server checks, for manifests that have not met one yet. The schemas and the CEL
+//! rules are the CRDs' own, so a new rule is checked here too. One that cannot be evaluated refuses
+//! the manifest.
 
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use countersign_api::actions::Key;
 use countersign_api::resources::{
     Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source,
 };
@@ -12,12 +15,11 @@ use kube::{CustomResourceExt, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::workspace::Key;
-
 /// A kind's schema, from its CRD.
 struct Schema {
     fields: Value,
     validator: Validator,
+    rules: kube_cel::CompiledSchema,
 }
 
 static SCHEMAS: [(&str, LazyLock<Schema>); 8] = [
@@ -31,25 +33,25 @@ static SCHEMAS: [(&str, LazyLock<Schema>); 8] = [
     ("AuditRecord", LazyLock::new(Schema::of::<AuditRecord>)),
 ];
 
-/// The CRDs say this in CEL, which only an API server runs.
-const EXACTLY_ONE: [(&str, &str, &[&str]); 5] = [
-    ("Source", "/spec", &["openapi", "mcp", "graphql"]),
-    ("Source", "/spec/openapi", &["url", "configMapRef"]),
-    ("Package", "/spec/from", &["url", "configMapRef"]),
-    ("Installation", "/spec/store", &["volume", "postgres"]),
-    ("Installation", "/spec/route", &["httpRoute", "ingress"]),
-];
+/// What the API server allows for all of an object's annotations, and for a ConfigMap's data.
+const ANNOTATION_BYTES: usize = 256 << 10;
+const DATA_BYTES: usize = 1 << 20;
+
+thread_local! {
+    static CEL: kube_cel::Validator = kube_cel::Validator::new();
+}
 
 impl Schema {
     fn of<K: CustomResourceExt>() -> Self {
         let mut fields = json!(K::crd().spec.versions[0].schema)["openAPIV3Schema"].take();
+        let rules = kube_cel::compile_schema(&fields);
         for (field, kind) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")]
         {
             fields["properties"][field] = json!({"type": kind});
         }
         fields["properties"]["status"] = json!({});
         let validator = jsonschema::validator_for(&fields).expect("a CRD holds a valid schema");
-        Self { fields, validator }
+        Self { fields, validator, rules }
     }
 }
 
@@ -79,15 +81,30 @@ fn check(key: &Key, manifest: &mut Value) -> Result<()> {
         let path = dotted(error.instance_path().as_str());
         if path.is_empty() { anyhow!("{error}") } else { anyhow!("{path}: {error}") }
     })?;
-    for (_, pointer, choices) in EXACTLY_ONE.iter().filter(|(kind, ..)| *kind == key.kind) {
-        let given = |parent: &Value| choices.iter().filter(|c| parent.get(c).is_some()).count();
-        ensure!(
-            manifest.pointer(pointer).is_none_or(|parent| given(parent) == 1),
-            "{}: give exactly one of {}",
-            dotted(pointer),
-            choices.join(", ")
-        );
+    let checked = CEL.with(|cel| cel.validate_compiled(&schema.rules, manifest, None));
+    checked.map_err(|broken| anyhow!("{}", broken[0]))
+}
+
+/// For a ConfigMap or Secret that the product uses. Others may be templates, or somebody else's.
+pub(super) fn check_data(key: &Key, manifest: &Value) -> Result<()> {
+    check_metadata(key, &manifest["metadata"])?;
+    let mut size = 0;
+    for field in ["data", "binaryData", "stringData"] {
+        let is_base64 = field == "binaryData" || (field == "data" && key.kind == "Secret");
+        for (name, value) in manifest[field].as_object().into_iter().flatten() {
+            let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+            ensure!(
+                is_word
+                    && (1..=253).contains(&name.len())
+                    && name != "."
+                    && !name.starts_with(".."),
+                "the key {name} of {field} must be letters, digits, dashes, dots and underscores"
+            );
+            let text = value.as_str().unwrap_or_default();
+            size += if is_base64 { text.trim_end_matches('=').len() * 3 / 4 } else { text.len() };
+        }
     }
+    ensure!(size <= DATA_BYTES, "it holds over the 1 MiB that a cluster takes");
     Ok(())
 }
 
@@ -99,35 +116,39 @@ fn check_metadata(key: &Key, metadata: &Value) -> Result<()> {
         bail!("unknown field metadata.{field}; correct or remove it");
     }
     let name = key.name.as_str();
-    if key.kind == "Installation" {
-        ensure!(
-            is_dns_label(name) && name.len() <= 63 && name.starts_with(char::is_alphabetic),
-            "metadata.name is also a Service's: give at most 63 lower-case letters, digits and \
-             dashes, starting with a letter"
-        );
-    }
+    // The CRD's rule for an Installation's name asks more, and says so.
     ensure!(
-        is_dns_name(name),
+        is_dns_name(name) || (key.kind == "Installation" && !name.is_empty()),
         "metadata.name must be lower-case letters and digits, with dashes or dots between them"
     );
-    parsed.labels.iter().flatten().try_for_each(|(key, value)| check_label(key, value))
-}
-
-fn check_label(key: &str, value: &str) -> Result<()> {
-    let is_word = |word: &str| {
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        word.len() <= 63
-            && word.chars().all(is_allowed)
-            && word.trim_matches(['-', '_', '.']) == word
-    };
-    let (has_valid_prefix, name) =
-        key.split_once('/').map_or((true, key), |(prefix, name)| (is_dns_name(prefix), name));
+    for (key, value) in parsed.labels.iter().flatten() {
+        ensure!(
+            is_qualified_name(key) && is_label_word(value),
+            "the label {key}={value} is not valid; give at most 63 letters and digits on each \
+             side, with dashes, dots or underscores between them"
+        );
+    }
+    let annotations = parsed.annotations.unwrap_or_default();
+    if let Some(key) = annotations.keys().find(|key| !is_qualified_name(&key.to_lowercase())) {
+        bail!("the annotation {key} is not valid; name it as you would a label");
+    }
+    let size: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
     ensure!(
-        has_valid_prefix && !name.is_empty() && is_word(name) && is_word(value),
-        "the label {key}={value} is not valid; give at most 63 letters and digits on each side, \
-         with dashes, dots or underscores between them"
+        size <= ANNOTATION_BYTES,
+        "metadata.annotations has over the 256 KiB that a cluster takes"
     );
     Ok(())
+}
+
+fn is_qualified_name(key: &str) -> bool {
+    let (has_valid_prefix, name) =
+        key.split_once('/').map_or((true, key), |(prefix, name)| (is_dns_name(prefix), name));
+    has_valid_prefix && !name.is_empty() && is_label_word(name)
+}
+
+fn is_label_word(word: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    word.len() <= 63 && word.chars().all(is_allowed) && word.trim_matches(['-', '_', '.']) == word
 }
 
 fn is_dns_name(name: &str) -> bool {
@@ -171,4 +192,31 @@ fn prune(value: &mut Value, schema: &Value, pointer: &str) -> Result<()> {
 
 fn dotted(pointer: &str) -> String {
     pointer.trim_start_matches('/').replace('/', ".")
+}
+
+#[cfg(test)]
+mod tests {
+    use kube_cel::cel::Program;
+
+    use super::*;
+
+    fn rules(schema: &Value) -> Vec<&str> {
+        let inner: Vec<_> = match schema {
+            Value::Object(fields) => fields.values().collect(),
+            Value::Array(items) => items.iter().collect(),
+            _ => Vec::new(),
+        };
+        let own = schema["x-kubernetes-validations"].as_array().into_iter().flatten();
+        own.flat_map(|rule| rule["rule"].as_str())
+            .chain(inner.into_iter().flat_map(rules))
+            .collect()
+    }
+
+    /// A rule that does not compile here would refuse every manifest that has its field.
+    #[test]
+    fn every_rule_of_every_crd_compiles() {
+        let all: Vec<_> = SCHEMAS.iter().flat_map(|(_, schema)| rules(&schema.fields)).collect();
+        assert!(all.len() > 10);
+        all.iter().for_each(|rule| assert!(Program::compile(rule).is_ok(), "{rule}"));
+    }
 }

@@ -15,7 +15,7 @@ use kube::ResourceExt;
 
 use super::Directory;
 use crate::output::{count, explain};
-use crate::workspace::Readiness;
+use crate::workspace::readiness::Readiness;
 
 pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
@@ -41,14 +41,15 @@ impl Directory {
                 true => Ok(()),
                 false => self.refresh(source, &words, fetch).await,
             };
-            let discovered = self.memory.recall(name).map(|(last, catalog)| Discovered {
-                catalog,
-                fingerprint: last.catalog,
-                freshness: match last.settings == settings {
-                    true => Freshness::Current,
-                    false => Freshness::Superseded,
-                },
-            });
+            let discovered =
+                self.state_dir.last_discovery(name).map(|(last, catalog)| Discovered {
+                    catalog,
+                    fingerprint: last.catalog,
+                    freshness: match last.settings == settings {
+                        true => Freshness::Current,
+                        false => Freshness::Superseded,
+                    },
+                });
             let condition = condition(&source.spec, refreshed, discovered.as_ref());
             conditions.insert(name.clone(), (&condition).into());
             state.catalogs.extend(discovered.map(|discovered| (name.clone(), discovered)));
@@ -60,7 +61,7 @@ impl Directory {
     async fn refresh(&mut self, source: &Source, words: &Words, fetch: Fetch) -> Result<()> {
         let (name, spec) = (source.name_any(), &source.spec);
         let settings = spec.discovery_settings(words);
-        let last = self.memory.recall(&name).map(|(last, _)| last);
+        let last = self.state_dir.last_discovery(&name).map(|(last, _)| last);
         let last = last.filter(|last| last.settings == settings);
         let options = discovery::Options { prefix: spec.prefix.clone(), words: words.clone() };
         let (input, catalog) = match (spec.description(), fetch) {
@@ -80,7 +81,7 @@ impl Directory {
             ),
             _ => (None, self.fetch(spec, &options).await?),
         };
-        self.memory.remember(&name, settings, input, catalog);
+        self.state_dir.add_discovery(&name, settings, input, catalog);
         Ok(())
     }
 

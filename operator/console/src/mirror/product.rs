@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use countersign_api::actions::ProductView;
 use countersign_api::archives::Archives;
 use countersign_api::decide::{CapabilityEvaluation, Current, Frozen};
 use countersign_api::{Memo, Named, Outcome, ProductState, decide};
@@ -11,40 +12,45 @@ use tokio::sync::watch;
 
 use super::Scope;
 use super::feed::Contents;
-use crate::cache::Cache;
+use crate::cache::BoundedCache;
 use crate::difference::{self, Difference};
-use crate::refusal::{Code, Refusal};
+use crate::error::{ErrorCode, HttpError};
 use crate::review::{self, Review};
 
 /// A product at one moment, and what follows from it.
-pub(crate) struct View {
+pub(crate) struct MirroredProduct {
     pub state: ProductState,
     pub outcome: Outcome,
-    reviews: Cache<String, Review, 16>,
-    lasting: Arc<Lasting>,
+    reviews: BoundedCache<String, Review, 16>,
+    caches: Arc<ContentCaches>,
 }
 
 /// What is found by content, and so stays true from one view to the next.
 #[derive(Default)]
-struct Lasting {
-    packages: Cache<Digest, FrozenPackage, 4>,
+struct ContentCaches {
+    packages: BoundedCache<Digest, FrozenPackage, 4>,
     /// By the approved and the present fingerprint.
-    differences: Cache<(Digest, Digest), Vec<Difference>, 4096>,
+    differences: BoundedCache<(Digest, Digest), Vec<Difference>, 4096>,
 }
 
-impl View {
+impl MirroredProduct {
+    /// For looking up names, and for the actions.
+    pub(crate) fn lookup(&self) -> ProductView<'_> {
+        ProductView { state: &self.state, outcome: &self.outcome }
+    }
+
     pub(crate) fn product_name(&self) -> String {
         let product = self.state.objects.product();
         product.map_or_else(|| self.state.namespace.clone(), |product| product.display_name())
     }
 
-    pub(crate) fn evaluation(&self, name: &str) -> Result<&CapabilityEvaluation, Refusal> {
+    pub(crate) fn evaluation(&self, name: &str) -> Result<&CapabilityEvaluation, HttpError> {
         self.outcome.capabilities.get(name).ok_or_else(|| missing("Capability", name))
     }
 
-    pub(crate) fn package(&self, frozen: &Frozen) -> Result<Arc<FrozenPackage>, Refusal> {
+    pub(crate) fn package(&self, frozen: &Frozen) -> Result<Arc<FrozenPackage>, HttpError> {
         let read = || self.outcome.archives.read(&frozen.digest);
-        Ok(self.lasting.packages.get_or(frozen.digest.clone(), read)?)
+        Ok(self.caches.packages.get_or(frozen.digest.clone(), read)?)
     }
 
     /// How it differs from what is approved, or was until it was revoked. `None` if nothing was.
@@ -60,10 +66,10 @@ impl View {
         let compare = || {
             evaluation.approved_snapshot().map(|old| difference::between(&old, snapshot)).ok_or(())
         };
-        self.lasting.differences.get_or((approved.clone(), fingerprint.clone()), compare).ok()
+        self.caches.differences.get_or((approved.clone(), fingerprint.clone()), compare).ok()
     }
 
-    pub(crate) async fn review(self: &Arc<Self>, customer: &str) -> Result<Arc<Review>, Refusal> {
+    pub(crate) async fn review(self: &Arc<Self>, customer: &str) -> Result<Arc<Review>, HttpError> {
         let (view, customer) = (self.clone(), customer.to_owned());
         let review = tokio::task::spawn_blocking(move || {
             let write = || Review::of(&view.state, &view.outcome, &customer);
@@ -71,14 +77,14 @@ impl View {
         });
         review.await?.map_err(|error| match error {
             review::Error::FindCustomer(customer) => missing("Installation", &customer),
-            review::Error::FindPackage { .. } => Code::Conflict.because(error),
+            review::Error::FindPackage { .. } => ErrorCode::Conflict.because(error),
             review::Error::Read(error) => error.into(),
         })
     }
 }
 
-fn missing(kind: &str, name: &str) -> Refusal {
-    Code::NotFound.because(format!("there is no {kind} {name}"))
+fn missing(kind: &str, name: &str) -> HttpError {
+    ErrorCode::NotFound.because(format!("there is no {kind} {name}"))
 }
 
 /// Makes a new view when something has changed, redoing as little as it can.
@@ -89,8 +95,8 @@ pub(super) struct Decider {
     chunks: Named<ConfigMap>,
     archives: Archives,
     catalogs: HashMap<Digest, Arc<Catalog>>,
-    lasting: Arc<Lasting>,
-    latest: Option<(u64, Arc<View>)>,
+    caches: Arc<ContentCaches>,
+    latest: Option<(u64, Arc<MirroredProduct>)>,
 }
 
 impl Decider {
@@ -102,12 +108,15 @@ impl Decider {
             chunks: Named::new(),
             archives: Archives::default(),
             catalogs: HashMap::new(),
-            lasting: Arc::default(),
+            caches: Arc::default(),
             latest: None,
         }
     }
 
-    pub(super) fn view(&mut self, source: &watch::Sender<Contents>) -> Result<Arc<View>, Refusal> {
+    pub(super) fn view(
+        &mut self,
+        source: &watch::Sender<Contents>,
+    ) -> Result<Arc<MirroredProduct>, HttpError> {
         let contents = source.borrow();
         let revision = contents.revision;
         if let Some((_, view)) = self.latest.as_ref().filter(|(of, _)| *of == revision) {
@@ -132,8 +141,9 @@ impl Decider {
         };
         let state = cluster::assemble(&self.namespace, objects, self.archives.clone(), catalog)?;
         let outcome = decide(&state, &mut self.memo);
-        let lasting = self.lasting.clone();
-        let view = Arc::new(View { state, outcome, reviews: Cache::default(), lasting });
+        let caches = self.caches.clone();
+        let view =
+            Arc::new(MirroredProduct { state, outcome, reviews: BoundedCache::default(), caches });
         self.latest = Some((revision, view.clone()));
         Ok(view)
     }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
-use countersign_api::decide::{CapabilityEvaluation, policy_refusal};
+use countersign_api::Objects;
+use countersign_api::actions::{self, User};
+use countersign_api::decide::CapabilityEvaluation;
 use countersign_api::resources::{
     Actor, Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source, Via,
 };
-use countersign_api::{Objects, intent};
 use countersign_cluster as cluster;
 use futures::future::try_join_all;
 use futures::try_join;
@@ -21,8 +22,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::PostParams;
 use kube::{Api, Client, Resource};
 
-use crate::mirror::{Mirrors, View};
-use crate::refusal::{Code, Refusal};
+use crate::error::{ErrorCode, HttpError};
+use crate::mirror::{MirroredProduct, Mirrors};
 use crate::web;
 
 /// A client that carries the caller's own credential, and the mirrors that it may open.
@@ -34,11 +35,6 @@ pub(crate) struct Caller {
     pub base: String,
 }
 
-pub(crate) struct User {
-    pub name: String,
-    pub groups: Vec<String>,
-}
-
 /// What RBAC lets the caller do, besides read.
 pub(crate) struct Rights {
     pub select: bool,
@@ -48,21 +44,21 @@ pub(crate) struct Rights {
     pub invite: bool,
 }
 
-pub(crate) struct Visit {
+pub(crate) struct RequestContext {
     pub client: Client,
     pub base: String,
     pub user: User,
     pub may: Rights,
     mirrors: Arc<Mirrors>,
-    pub view: Arc<View>,
+    pub view: Arc<MirroredProduct>,
     /// The Capabilities whose present fingerprint this user has approved.
     endorsed: HashSet<String>,
 }
 
-impl<S: Sync + Send> FromRequestParts<S> for Visit {
-    type Rejection = Refusal;
+impl<S: Sync + Send> FromRequestParts<S> for RequestContext {
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, HttpError> {
         let caller = Caller::from_request_parts(parts, state).await?;
         let Path(path) = Path::<HashMap<String, String>>::from_request_parts(parts, state).await?;
         let namespace = web::label(path.get("namespace").map_or("", String::as_str))?;
@@ -72,34 +68,35 @@ impl<S: Sync + Send> FromRequestParts<S> for Visit {
             caller.catch_up_with_sources(namespace).await?;
         }
         let view = caller.mirrors.view(&caller.client, namespace).await?;
-        let endorsed = intent::endorsed_by(&view.state, &view.outcome, &user.name);
+        let endorsed = actions::endorsed_by(view.lookup(), &user);
         let Caller { client, mirrors, base } = caller;
         Ok(Self { client, base, user, may, mirrors, view, endorsed })
     }
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {
-    type Rejection = Refusal;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, HttpError> {
         parts.extensions.get().cloned().ok_or_else(|| {
-            Code::Unauthenticated.because("send your Kubernetes token as `Authorization: Bearer …`")
+            ErrorCode::Unauthenticated
+                .because("send your Kubernetes token as `Authorization: Bearer …`")
         })
     }
 }
 
 impl Caller {
-    pub(crate) async fn user(&self) -> Result<User, Refusal> {
+    pub(crate) async fn user(&self) -> Result<User, HttpError> {
         let api = Api::<SelfSubjectReview>::all(self.client.clone());
         let review = api.create(&PostParams::default(), &SelfSubjectReview::default()).await?;
         let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
         Ok(User {
-            name: user.username.unwrap_or_default(),
+            actor: Actor::new(user.username.unwrap_or_default(), Via::Kubernetes),
             groups: user.groups.unwrap_or_default(),
         })
     }
 
-    async fn rights(&self, namespace: &str) -> Result<Rights, Refusal> {
+    async fn rights(&self, namespace: &str) -> Result<Rights, HttpError> {
         let (select, deselect, approve, withdraw, invite) = try_join!(
             self.may(namespace, "create", kind::<Capability>()),
             self.may(namespace, "delete", kind::<Capability>()),
@@ -111,7 +108,7 @@ impl Caller {
     }
 
     /// A mirror holds all of these, so it is shown only to somebody who could list them all.
-    async fn check_reading(&self, namespace: &str) -> Result<(), Refusal> {
+    async fn check_reading(&self, namespace: &str) -> Result<(), HttpError> {
         let kinds = [
             kind::<Product>(),
             kind::<Source>(),
@@ -126,7 +123,7 @@ impl Caller {
         let answers = kinds.iter().map(|kind| self.may(namespace, "list", kind.clone()));
         let answers = try_join_all(answers).await?;
         match kinds.into_iter().zip(answers).find(|(_, allowed)| !allowed) {
-            Some((kind, _)) => Err(Code::Forbidden.because(format!(
+            Some((kind, _)) => Err(ErrorCode::Forbidden.because(format!(
                 "you may not list {} in namespace {namespace}; ask for the role countersign-viewer there",
                 kind.resource.unwrap_or_default()
             ))),
@@ -139,7 +136,7 @@ impl Caller {
         namespace: &str,
         verb: &str,
         kind: ResourceAttributes,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<bool, HttpError> {
         let (namespace, verb) = (Some(namespace.to_owned()), Some(verb.to_owned()));
         let spec = SelfSubjectAccessReviewSpec {
             resource_attributes: Some(ResourceAttributes { namespace, verb, ..kind }),
@@ -152,7 +149,7 @@ impl Caller {
     }
 
     /// A decision is checked against the catalogs that the API server has now.
-    async fn catch_up_with_sources(&self, namespace: &str) -> Result<(), Refusal> {
+    async fn catch_up_with_sources(&self, namespace: &str) -> Result<(), HttpError> {
         fn catalog(source: &Arc<Source>) -> Option<&countersign_contract::Digest> {
             source.status.as_ref()?.latest_fingerprint()
         }
@@ -170,13 +167,13 @@ fn kind<K: Resource<DynamicType = ()>>() -> ResourceAttributes {
     ResourceAttributes { group, resource, ..ResourceAttributes::default() }
 }
 
-impl Visit {
+impl RequestContext {
     pub(crate) fn namespace(&self) -> &str {
         &self.view.state.namespace
     }
 
-    /// The product after this visit's own writes.
-    pub(crate) async fn view_again(&self) -> Result<Arc<View>, Refusal> {
+    /// The product after this request's own writes.
+    pub(crate) async fn view_again(&self) -> Result<Arc<MirroredProduct>, HttpError> {
         self.mirrors.view(&self.client, self.namespace()).await
     }
 
@@ -184,26 +181,14 @@ impl Visit {
         self.mirrors.catch_up(&self.client, self.namespace(), has_arrived).await;
     }
 
-    pub(crate) fn has_endorsed(&self, evaluation: &CapabilityEvaluation) -> bool {
-        self.endorsed.contains(&evaluation.name())
-    }
-
-    /// Why the product's policy would not count this user's approval.
-    pub(crate) fn policy_refusal(&self, evaluation: &CapabilityEvaluation) -> Option<String> {
-        let product = self.view.outcome.product.as_ref().ok()?;
-        let risk = evaluation.current.as_ref()?.snapshot.risk;
-        let actor = Actor::new(&self.user.name, Via::Kubernetes);
-        policy_refusal(product, risk, &actor, &self.user.groups, &evaluation.selectors)
-    }
-
     /// Why this user is not offered the approval of something that waits for one.
     pub(crate) fn approval_obstacle(&self, evaluation: &CapabilityEvaluation) -> Option<String> {
         if !self.may.approve {
             return Some("it takes somebody with the role countersign-approver".to_owned());
         }
-        if self.has_endorsed(evaluation) {
+        if self.endorsed.contains(&evaluation.name()) {
             return Some("your approval stands, and it waits for somebody else's".to_owned());
         }
-        self.policy_refusal(evaluation)
+        actions::approval_refusal(self.view.lookup(), &self.user, evaluation)
     }
 }

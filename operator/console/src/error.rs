@@ -7,6 +7,7 @@ use axum::extract::rejection::{FormRejection, JsonRejection, PathRejection, Quer
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use countersign_api::actions::ActionError;
 use countersign_api::archives;
 use countersign_cluster as cluster;
 use schemars::JsonSchema;
@@ -14,8 +15,9 @@ use serde::Serialize;
 
 #[derive(Clone, Debug, Serialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct Refusal {
-    pub code: Code,
+#[schemars(rename = "Refusal")]
+pub(crate) struct HttpError {
+    pub code: ErrorCode,
     /// The cause and the remedy.
     pub message: String,
 }
@@ -23,7 +25,8 @@ pub(crate) struct Refusal {
 /// The sort of refusal. Each has one HTTP status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Code {
+#[schemars(rename = "Code")]
+pub(crate) enum ErrorCode {
     InvalidRequest,
     Unauthenticated,
     Forbidden,
@@ -34,12 +37,12 @@ pub(crate) enum Code {
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Failure {
-    error: Refusal,
+    error: HttpError,
 }
 
-impl Code {
-    pub(crate) fn because(self, message: impl Display) -> Refusal {
-        Refusal { code: self, message: message.to_string() }
+impl ErrorCode {
+    pub(crate) fn because(self, message: impl Display) -> HttpError {
+        HttpError { code: self, message: message.to_string() }
     }
 
     pub(crate) fn status(self) -> StatusCode {
@@ -54,11 +57,11 @@ impl Code {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let mut response =
             (self.code.status(), Json(Failure { error: self.clone() })).into_response();
-        if self.code == Code::Unauthenticated {
+        if self.code == ErrorCode::Unauthenticated {
             let challenge = HeaderValue::from_static(r#"Bearer realm="countersign""#);
             response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
         }
@@ -68,52 +71,65 @@ impl IntoResponse for Refusal {
     }
 }
 
-impl From<kube::Error> for Refusal {
+impl From<kube::Error> for HttpError {
     fn from(error: kube::Error) -> Self {
         let kube::Error::Api(status) = error else {
-            return Code::Unavailable
+            return ErrorCode::Unavailable
                 .because(format!("the Kubernetes API server does not answer: {error}"));
         };
         match status.code {
-            400 | 413 | 422 => Code::InvalidRequest.because(status.message),
-            401 => Code::Unauthenticated
+            400 | 413 | 422 => ErrorCode::InvalidRequest.because(status.message),
+            401 => ErrorCode::Unauthenticated
                 .because("Kubernetes does not accept this token; it may have expired"),
-            403 => Code::Forbidden.because(status.message),
-            404 => Code::NotFound.because(status.message),
-            409 => Code::Conflict.because(status.message),
-            _ => Code::Unavailable.because(status.message),
+            403 => ErrorCode::Forbidden.because(status.message),
+            404 => ErrorCode::NotFound.because(status.message),
+            409 => ErrorCode::Conflict.because(status.message),
+            _ => ErrorCode::Unavailable.because(status.message),
         }
     }
 }
 
-impl From<cluster::Error> for Refusal {
+impl From<cluster::Error> for HttpError {
     fn from(error: cluster::Error) -> Self {
         match error {
             cluster::Error::FindProduct(namespace) => {
-                Code::NotFound.because(format!("namespace {namespace} has no Product"))
+                ErrorCode::NotFound.because(format!("namespace {namespace} has no Product"))
             }
-            _ => Code::Unavailable.because(error),
+            _ => ErrorCode::Unavailable.because(error),
         }
     }
 }
 
-impl From<archives::Error> for Refusal {
-    fn from(error: archives::Error) -> Self {
-        Code::Unavailable.because(error)
+impl From<ActionError> for HttpError {
+    fn from(error: ActionError) -> Self {
+        let code = match error {
+            ActionError::NotFound(_) => ErrorCode::NotFound,
+            ActionError::PolicyRefused { .. } => ErrorCode::Forbidden,
+            ActionError::Ambiguous(_) | ActionError::Changed(_) | ActionError::Conflict(_) => {
+                ErrorCode::Conflict
+            }
+        };
+        code.because(error)
     }
 }
 
-impl From<tokio::task::JoinError> for Refusal {
+impl From<archives::Error> for HttpError {
+    fn from(error: archives::Error) -> Self {
+        ErrorCode::Unavailable.because(error)
+    }
+}
+
+impl From<tokio::task::JoinError> for HttpError {
     fn from(error: tokio::task::JoinError) -> Self {
-        Code::Unavailable.because(error)
+        ErrorCode::Unavailable.because(error)
     }
 }
 
 macro_rules! invalid_request_from {
     ($($rejection:ty),*) => {$(
-        impl From<$rejection> for Refusal {
+        impl From<$rejection> for HttpError {
             fn from(rejection: $rejection) -> Self {
-                Code::InvalidRequest.because(rejection.body_text())
+                ErrorCode::InvalidRequest.because(rejection.body_text())
             }
         }
     )*};

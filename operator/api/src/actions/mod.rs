@@ -1,0 +1,33 @@
+//! What people do to a product: select, approve, withdraw, publish, install, block and unblock.
+//!
+//! An *action* is a pure function. It takes a [`ProductView`] (the product, and what `decide` says
+//! of it), the [`User`] who acts and what they ask for, and returns either the [`Edit`]s to make or
+//! an [`ActionError`]. It writes nothing: the command line makes the edits in a directory or a
+//! cluster, and the console and the REST API in a cluster.
+//!
+//! An action grants nothing either. Its edits are objects that `kubectl` could have written, and
+//! `decide` evaluates them like any others.
+
+mod approve;
+mod block;
+mod edit;
+mod error;
+mod install;
+mod lookup;
+mod publish;
+mod select;
+#[cfg(test)]
+mod tests;
+mod user;
+
+pub use approve::{
+    ApprovalChoice, ApprovalEdits, Skip, approval_refusal, approve, endorsed_by, withdraw,
+};
+pub use block::{BlockEdits, ToolNames, block, unblock};
+pub use edit::{Edit, Key, Object, Write};
+pub use error::ActionError;
+pub use install::{InstallEdits, InstallRequest, install, uninstall};
+pub use lookup::{Candidate, OperationId, ProductView};
+pub use publish::{PublishEdits, publish};
+pub use select::{Choice, DeselectEdits, SelectEdits, deselect, select, select_shown};
+pub use user::User;

@@ -1,0 +1,117 @@
+//! Publishing creates a Package of all that is approved. A Package cannot be corrected, so one that
+//! would stall is refused before it is created.
+
+use std::collections::BTreeSet;
+
+use countersign_contract::{Digest, FrozenPackage};
+use kube::ResourceExt;
+use semver::Version;
+use serde_json::json;
+
+use super::edit::Edit;
+use super::error::ActionError;
+use super::lookup::ProductView;
+use super::user::User;
+use crate::decide::{Frozen, Publication, contents};
+use crate::names::package_name;
+use crate::resources::{Action, Package, PackageSpec, some_of};
+use crate::signature;
+
+#[derive(Debug)]
+pub enum PublishEdits {
+    /// The version exists with these very contents.
+    Unchanged(Digest),
+    /// Its manifest exists, and is signed as it now is.
+    Sign(Edit),
+    Create {
+        edit: Edit,
+        digest: Digest,
+        contents: FrozenPackage,
+        /// The version before, and those of its tools that this one lacks.
+        removed: Option<(Version, BTreeSet<String>)>,
+    },
+}
+
+pub fn publish(
+    product: ProductView,
+    user: &User,
+    version: &Version,
+    allow_removals: bool,
+) -> Result<PublishEdits, ActionError> {
+    let (ruling, text) = (product.product()?, version.to_string());
+    let existing = product.outcome.package(&text);
+    if let Some(Publication { package, .. }) = existing.filter(|_| user.signs()) {
+        let signed = package.spec.signature.as_ref();
+        if signed.is_none_or(|signed| signature::verify(ruling, &**package, signed).is_err()) {
+            return sign(product, package).map(PublishEdits::Sign);
+        }
+    }
+    let evaluations = &product.outcome.capabilities;
+    let approved = evaluations.iter().filter(|(_, evaluation)| evaluation.approved.is_some());
+    let capabilities: Vec<_> = approved.map(|(name, _)| name.clone()).collect();
+    if capabilities.is_empty() {
+        return Err(ActionError::Conflict(
+            "nothing is approved; use `countersign select` and `countersign approve` first".into(),
+        ));
+    }
+    let contents = contents(ruling, evaluations, &capabilities)?;
+    let digest = Digest::of(&contents);
+    require_unused(product, &text, &digest)?;
+    if existing.is_some() {
+        return product.frozen(&text).map(|_| PublishEdits::Unchanged(digest));
+    }
+    let removed = removals(product, version, &contents);
+    if let Some((before, tools)) = removed.as_ref().filter(|_| !allow_removals) {
+        return Err(ActionError::Conflict(format!(
+            "{version} would lack tools that {before} has: {}; approve them, or pass --allow-removals",
+            some_of(tools)
+        )));
+    }
+    let name = package_name(&text);
+    let pinned = Some(digest.clone());
+    let spec =
+        PackageSpec { version: text, capabilities, digest: pinned, ..PackageSpec::default() };
+    let edit = Edit::create_signable(Package::new(&name, spec));
+    Ok(PublishEdits::Create { edit, digest, contents, removed })
+}
+
+fn sign(product: ProductView, package: &Package) -> Result<Edit, ActionError> {
+    match product.is_directory() {
+        true => Ok(Edit::sign_again(package.clone(), json!({}))),
+        false => Err(ActionError::Conflict(format!(
+            "Package {} exists without a valid signature, and a Package never changes; publish \
+             another version",
+            package.name_any()
+        ))),
+    }
+}
+
+fn require_unused(product: ProductView, version: &str, digest: &Digest) -> Result<(), ActionError> {
+    let entries = product.outcome.ledger.entries();
+    let publications = entries.filter(|entry| entry.action == Action::Publication);
+    let mut of_version = publications.filter(|e| e.details.version.as_deref() == Some(version));
+    match of_version.all(|entry| entry.details.digest.as_ref() == Some(digest)) {
+        true => Ok(()),
+        false => Err(ActionError::Conflict(format!(
+            "{version} was already published with other contents, and a Package never changes; \
+             publish another version"
+        ))),
+    }
+}
+
+fn removals(
+    product: ProductView,
+    version: &Version,
+    contents: &FrozenPackage,
+) -> Option<(Version, BTreeSet<String>)> {
+    let published = product.outcome.packages.values().filter_map(|publication| {
+        Some((publication.package.spec.version.parse().ok()?, publication.frozen.as_ref()?))
+    });
+    // The highest below this one, so that a fix to an old line is measured against that line.
+    let (before, frozen) =
+        published.max_by_key(|(other, _): &(Version, &Frozen)| (other < version, other.clone()))?;
+    let tools = frozen.provenance.tools.iter().map(|tool| &tool.tool);
+    let removed: BTreeSet<_> =
+        tools.filter(|tool| contents.tool(tool).is_none()).cloned().collect();
+    (!removed.is_empty()).then_some((before, removed))
+}
