@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from support.directory import audit, drifted_shop
+from support.kube import manifest
 from support.manifests import shop
 from support.vendor import installation
 from support.waiting import eventually
@@ -121,3 +122,32 @@ def test_the_same_selection_made_several_times_at_once_succeeds_each_time(vendor
         codes = list(pool.map(lambda _: vendor.countersign("select", "*", check=False).code, range(4)))
 
     assert (codes, len(vendor.all("Capability"))) == ([0] * 4, 5)
+
+
+def test_block_needs_only_capabilities_and_blocks_and_returns_when_the_pods_have_it(vendor):
+    vendor.release("1.0.0", "list-orders", "get-order", "create-order")
+    acme = vendor.install("acme")
+    rules = [
+        {"apiGroups": ["countersign.dev"], "resources": ["capabilities"], "verbs": ["list"]},
+        {"apiGroups": ["countersign.dev"], "resources": ["blocks"], "verbs": ["*"]},
+    ]
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "on-call"}
+    vendor.apply(
+        manifest("Role", "on-call", rules=rules),
+        manifest("RoleBinding", "on-call", roleRef=role, subjects=[{"kind": "User", "name": "bob"}]),
+    )
+    bob = vendor.as_user("bob")
+    eventually(lambda: bob.request("GET", "Block"), "bob's rights")
+
+    blocked = bob.countersign("block", "get_order", "--reason", "It leaks")
+    assert (set(acme.tools()), "at every customer" in blocked.stdout) == ({"list_orders", "create_order"}, True)
+
+    vendor.kubectl("delete", "configmaps", "-l", "countersign.dev/role=archive")
+    vendor.await_reason("Package", "v1.0.0", "StoredBytesAltered")
+    bob.countersign("block", "create-order", "--reason", "It double-charges")
+    assert set(acme.tools()) == {"list_orders"}
+
+    mistyped = vendor.countersign("block", "creat_order", "--reason", "It double-charges", check=False)
+    assert (mistyped.code, "cannot be checked" in mistyped.stderr) == (1, True)
+    bob.countersign("unblock", "get-order")
+    assert {block["spec"]["tool"] for block in vendor.all("Block")} == {"create-order", "creat_order"}

@@ -6,10 +6,12 @@ import shutil
 import pytest
 import yaml
 
-from support.gitops import EXAMPLE, argo_health, flux_apply, flux_build, require_quantity
+from support.directory import drifted_shop, redescribe
+from support.git import Git
+from support.gitops import EXAMPLE, argo_health, flux_apply, flux_build, require_quantity, sync
 from support.kube import APPLIED_KINDS, name_of
 from support.manifests import shop
-from support.namespace import condition
+from support.namespace import PATIENCE, condition
 from support.processes import run
 from support.vendor import Vendor
 from support.waiting import eventually
@@ -90,6 +92,49 @@ def test_the_flux_example_moves_customers_while_the_product_waits_for_a_person(g
     vendor.await_serving("acme", "2.0.0")
     acme = vendor.mcp("acme")
     eventually(lambda: "quantity" in acme.tools()["create_order"]["inputSchema"]["required"])
+
+
+@pytest.mark.parametrize("is_recorded", [True, False], ids=["recorded", "by hand"])
+def test_after_a_reverted_drift_plan_says_what_the_cluster_does_and_approve_mends_it(product, namespace, is_recorded):
+    product.init(shop(), "http://127.0.0.1:1").run("select", "*")
+    product.run("approve", "--all", "--yes")
+    git, gitops = Git(product.folder), Vendor(namespace.name).grant("gitops", "administrator")
+
+    def sync_and_await(revoked):
+        sync(gitops, product)
+
+        def has_settled():
+            reasons = {name_of(item): condition(item).get("reason") for item in gitops.all("Capability")}
+            assert reasons == {name: "Revoked" if name in revoked else "Approved" for name in reasons}
+            return gitops.get("Source", "shop")["status"]["fingerprint"] == catalog
+
+        eventually(has_settled, timeout=PATIENCE)
+
+    def discovered():
+        return product.run("operations", "-o", "json").json()["fingerprint"]
+
+    catalog = original = discovered()
+    sync_and_await([])
+    drifted = drifted_shop()
+    drifted["paths"]["/orders"]["get"]["parameters"][0]["required"] = True
+    redescribe(product, drifted)
+    catalog = discovered()
+    if not is_recorded:
+        git("clean", "--force", "--quiet", "shop/.countersign")
+        git("checkout", "--", "shop/.countersign")
+    git.commit()
+    sync_and_await(["create-order", "list-orders"])
+
+    git.revert()
+    catalog, planned = original, product.run("plan", "-o", "json", check=False)
+    assert planned.code == 1
+    sync_and_await([item["name"] for item in planned.json()["revoked"]])
+
+    product.run("approve", "--all", "--yes")
+    git.commit()
+    assert product.run("plan").code == 0
+    sync_and_await([])
+    assert gitops.records("withdrawal") == []
 
 
 def test_argo_cd_tells_a_wait_for_a_person_from_a_stale_status(vendor):

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from support import REPOSITORY, Json
+from support.kube import name_of
 from support.namespace import Namespace
 from support.processes import run
 from support.product import Product
@@ -21,6 +22,14 @@ def flux_apply(namespace: Namespace, manifests: list[Json], *flags: str) -> None
     apply = ["apply", "--server-side", "--field-manager=kustomize-controller", "-f", "-", *flags]
     for dry_run in ("server", "none"):
         namespace.kubectl(*apply, f"--dry-run={dry_run}", stdin=yaml.safe_dump_all(manifests))
+
+
+def sync(namespace: Namespace, product: Product) -> None:
+    """Applies a directory, and prunes the Approvals that it no longer has."""
+    manifests = product.objects()
+    flux_apply(namespace, manifests)
+    for name in set(map(name_of, namespace.all("Approval"))) - set(map(name_of, manifests)):
+        namespace.delete("Approval", name)
 
 
 def flux_build(root: Path, kustomization: Json) -> list[Json]:

@@ -1,23 +1,19 @@
-//! The lists that both the pages and the REST API show.
+//! Operations, customers and versions, as the pages, the REST API and the review describe them.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Deref;
 
-use countersign_api::actions::{ActionError, Candidate};
-use countersign_api::decide::{CapabilityEvaluation, Frozen, Plan, Publication};
+use countersign_api::actions::Candidate;
+use countersign_api::decide::{CapabilityEvaluation, Frozen, Plan};
 use countersign_api::provenance::ToolProvenance;
-use countersign_api::resources::{Entry, Kind, Observed, READY};
+use countersign_api::resources::{Observed, READY};
 use countersign_contract::Operation;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 
-use crate::mirror::MirroredProduct;
-
-const HISTORY_SHOWN: usize = 20;
-
 /// A discovered operation.
 pub(crate) struct Offer<'a> {
-    candidate: Candidate<'a>,
+    pub candidate: Candidate<'a>,
     /// The Capabilities that select it.
     pub selections: Vec<&'a CapabilityEvaluation>,
 }
@@ -45,46 +41,6 @@ pub(crate) fn has_words(query: &str, fields: &[&str]) -> bool {
     }
     let text = fields.join(" ").to_lowercase();
     query.to_lowercase().split_whitespace().all(|word| text.contains(word))
-}
-
-impl MirroredProduct {
-    pub(crate) fn offers(&self) -> Vec<Offer<'_>> {
-        self.with_selections(self.lookup().candidates(None))
-    }
-
-    pub(crate) fn offer(&self, name: &str, source: &str) -> Result<Offer<'_>, ActionError> {
-        let candidate = self.lookup().operation(name, Some(source))?;
-        Ok(self.with_selections(vec![candidate]).remove(0))
-    }
-
-    fn with_selections<'v>(&'v self, candidates: Vec<Candidate<'v>>) -> Vec<Offer<'v>> {
-        let mut selections = self.lookup().selections();
-        let offer = |candidate: Candidate<'v>| Offer {
-            selections: selections.remove(&candidate.id()).unwrap_or_default(),
-            candidate,
-        };
-        candidates.into_iter().map(offer).collect()
-    }
-
-    /// The highest version first.
-    pub(crate) fn publications(&self) -> Vec<(&str, &Publication)> {
-        let mut all: Vec<_> = self.outcome.packages.iter().map(|(n, p)| (n.as_str(), p)).collect();
-        all.sort_by_cached_key(|(_, p)| {
-            Reverse(semver::Version::parse(&p.package.spec.version).ok())
-        });
-        all
-    }
-
-    /// The latest first.
-    pub(crate) fn history(&self) -> impl Iterator<Item = &Entry> {
-        self.outcome.ledger.entries().rev()
-    }
-
-    /// The latest entries about one name. Objects of different kinds can share a name.
-    pub(crate) fn history_of(&self, name: &str, kinds: &[Kind]) -> Vec<&Entry> {
-        let entries = self.outcome.ledger.about(name).rev();
-        entries.filter(|entry| kinds.contains(&entry.kind)).take(HISTORY_SHOWN).collect()
-    }
 }
 
 /// The `Ready` condition, if the status describes the object's present spec.

@@ -35,6 +35,10 @@ pub(crate) struct Caller {
     pub base: String,
 }
 
+/// Marks a request whose credential is a cookie that signing out would remove.
+#[derive(Clone)]
+pub(crate) struct SignedIn;
+
 /// What RBAC lets the caller do, besides read.
 pub(crate) struct Rights {
     pub select: bool,

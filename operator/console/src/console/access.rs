@@ -23,7 +23,7 @@ use crate::cache::lock;
 use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
 use crate::mirror::Mirrors;
-use crate::request::Caller;
+use crate::request::{Caller, SignedIn};
 use crate::web::{self, header_text};
 
 const SESSION_COOKIE: &str = "countersign-session";
@@ -50,10 +50,6 @@ pub(super) struct Owner {
     /// The hash of the key in the URL, until it is used.
     key: Mutex<Option<Digest>>,
 }
-
-/// Marks a request whose credential is a cookie that signing out would remove.
-#[derive(Clone)]
-pub(super) struct SignedIn;
 
 impl Owner {
     /// Also returns the key that lets one browser in.

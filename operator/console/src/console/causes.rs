@@ -9,7 +9,7 @@ use countersign_contract::changes::{Cause, Change, by_cause};
 use maud::{Markup, html};
 
 use super::layout::{PageContext, Tab, heading};
-use super::queue::{self, Item};
+use super::waiting::{self, Item};
 use super::{contract, decisions};
 use crate::difference::Difference;
 use crate::html::{self, Page, text};
@@ -20,7 +20,7 @@ const LARGEST_BATCH: usize = 500;
 const HELD_BACK_SHOWN: usize = 50;
 
 /// The queue's list of the causes that reach more than one capability.
-pub(super) fn overview(screen: &PageContext, items: &[Item]) -> Markup {
+pub(super) fn overview(context: &PageContext, items: &[Item]) -> Markup {
     let changed: Vec<_> = items.iter().filter(|item| !item.changes.is_empty()).collect();
     if changed.len() < 2 {
         return html! {};
@@ -35,17 +35,17 @@ pub(super) fn overview(screen: &PageContext, items: &[Item]) -> Markup {
     }
     let table = |causes: &[Cause]| {
         let rows = html! {
-            @for cause in causes { (cause_row(screen, cause, alone.get(&*cause.id).copied().unwrap_or(0))) }
+            @for cause in causes { (cause_row(context, cause, alone.get(&*cause.id).copied().unwrap_or(0))) }
         };
         html::table(&["Cause", "Reaches", "The only change in", "Action"], rows)
     };
     let (first, others) = causes.split_at(causes.len().min(CAUSES_UNFOLDED));
     html! {
-        form.card.causes action=(screen.url("/causes")) {
+        form.card.causes action=(context.url("/causes")) {
             header.cluster {
                 div.grow { h2 { "Shared causes" } p { "Decide once on a change that reaches many capabilities." } }
                 @if causes.len() > 1 { button { "Review the ticked causes" } }
-                a.button href=(screen.url("/causes")) { "Review all " (number(changed.len())) " together" }
+                a.button href=(context.url("/causes")) { "Review all " (number(changed.len())) " together" }
             }
             @if !first.is_empty() { (table(first)) }
             @if !others.is_empty() {
@@ -55,7 +55,7 @@ pub(super) fn overview(screen: &PageContext, items: &[Item]) -> Markup {
     }
 }
 
-fn cause_row(screen: &PageContext, cause: &Cause, alone: usize) -> Markup {
+fn cause_row(context: &PageContext, cause: &Cause, alone: usize) -> Markup {
     // On its own it would approve nothing.
     let others = if alone == 0 { "&others=1" } else { "" };
     html! {
@@ -68,25 +68,25 @@ fn cause_row(screen: &PageContext, cause: &Cause, alone: usize) -> Markup {
             }
             td data-label="Reaches" { (number(cause.names.len())) }
             td data-label="The only change in" { (number(alone)) }
-            td { a.button href=(screen.url(&format!("/causes?cause={}{others}", cause.id))) { "Review" span.unseen { ": " (cause.label) } } }
+            td { a.button href=(context.url(&format!("/causes?cause={}{others}", cause.id))) { "Review" span.unseen { ": " (cause.label) } } }
         }
     }
 }
 
 /// With no `cause`, every change in the queue. With `others`, also the other changes of the
 /// capabilities that the causes reach.
-pub(super) async fn page(screen: PageContext) -> Page {
-    let chosen: HashSet<_> = screen.query.all("cause").collect();
+pub(super) async fn page(context: PageContext) -> Page {
+    let chosen: HashSet<_> = context.query.all("cause").collect();
     let is_chosen = |change: &Change| chosen.is_empty() || chosen.contains(&*change.cause);
-    let with_others = screen.query.get("others").is_some();
-    let items = queue::items(&screen.view);
+    let with_others = context.query.get("others").is_some();
+    let items = waiting::items(&context.view);
     let reached = items.iter().filter(|item| item.changes.iter().any(is_chosen));
     let (covered, held_back): (Vec<_>, Vec<_>) =
         reached.partition(|item| with_others || item.changes.iter().all(is_chosen));
-    let (batch, pages) = screen.query.page(&covered, LARGEST_BATCH);
+    let (batch, pages) = context.query.page(&covered, LARGEST_BATCH);
     // Without the approved snapshot there is no telling what else has changed.
     let compared =
-        batch.iter().filter_map(|&item| Some((item, screen.view.differences(item.evaluation)?)));
+        batch.iter().filter_map(|&item| Some((item, context.view.differences(item.evaluation)?)));
     let (batch, differences): (Vec<_>, Vec<_>) = compared.unzip();
     let (wording, others): (Vec<_>, Vec<_>) =
         differences.iter().flat_map(|list| list.iter()).partition(|d| d.has_wording);
@@ -112,12 +112,12 @@ pub(super) async fn page(screen: PageContext) -> Page {
                     (distinct(&wording))
                 }
             }
-            (approval(&screen, &batch))
+            (approval(&context, &batch))
             (pages)
         }
-        @if !held_back.is_empty() { (not_covered(&screen, &held_back, &is_chosen)) }
+        @if !held_back.is_empty() { (not_covered(&context, &held_back, &is_chosen)) }
     };
-    screen.page(Tab::Queue, "Review by cause", content)
+    context.page(Tab::Queue, "Review by cause", content)
 }
 
 fn named_changes(batch: &[&Item]) -> Markup {
@@ -152,9 +152,9 @@ fn distinct(differences: &[&Difference]) -> Markup {
     contract::side_by_side(["Was approved", "Now"], rows)
 }
 
-fn approval(screen: &PageContext, batch: &[&Item]) -> Markup {
+fn approval(context: &PageContext, batch: &[&Item]) -> Markup {
     let obstacles: Vec<_> =
-        batch.iter().map(|item| screen.approval_obstacle(item.evaluation)).collect();
+        batch.iter().map(|item| context.approval_obstacle(item.evaluation)).collect();
     let offered = batch.iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none());
     let risks: countersign_contract::RiskCounts =
         offered.map(|(item, _)| item.current.snapshot.risk).collect();
@@ -167,7 +167,7 @@ fn approval(screen: &PageContext, batch: &[&Item]) -> Markup {
                         @if obstacle.is_none() {
                             input type="checkbox" name="shown" value=(decisions::shown(name, &current.fingerprint)) checked aria-label=(snapshot.name);
                         }
-                        (screen.link("capabilities", name, &snapshot.name))
+                        (context.link("capabilities", name, &snapshot.name))
                     }
                     @if let Some(obstacle) = obstacle { small { "Not yours to decide: " (obstacle) "." } }
                 }
@@ -183,18 +183,18 @@ fn approval(screen: &PageContext, batch: &[&Item]) -> Markup {
             footer.cluster { (decisions::reason_field()) button.primary { "Approve the ticked capabilities" } }
         }
     };
-    screen.form("card decision", "approve", "", fields)
+    context.form("card decision", "approve", "", fields)
 }
 
 fn not_covered(
-    screen: &PageContext,
+    context: &PageContext,
     items: &[&Item],
     is_chosen: &dyn Fn(&Change) -> bool,
 ) -> Markup {
     let rows = html! {
         @for item in items.iter().take(HELD_BACK_SHOWN) {
             tr {
-                th scope="row" { (screen.link("capabilities", item.name, &item.current.snapshot.name)) }
+                th scope="row" { (context.link("capabilities", item.name, &item.current.snapshot.name)) }
                 td { (html::changes(item.changes.iter().filter(|change| !is_chosen(change)))) }
             }
         }
@@ -206,7 +206,7 @@ fn not_covered(
                     h2 { (counted(items.len(), "capability")) " held back" }
                     p { "Something else changed in each of these too." }
                 }
-                a.button href=(screen.query.with("others", "1")) { "Review their other changes too" }
+                a.button href=(context.query.with("others", "1")) { "Review their other changes too" }
             }
             (html::table(&["Capability", "Other changes"], rows))
             @if items.len() > HELD_BACK_SHOWN { footer { "And " (number(items.len() - HELD_BACK_SHOWN)) " more." } }

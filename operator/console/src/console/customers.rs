@@ -23,11 +23,11 @@ use crate::wording::{counted, number};
 const PAGE_SIZE: usize = 50;
 const NOT_SERVING: &str = "none yet";
 
-pub(super) async fn list(screen: PageContext) -> Page {
-    let query = &screen.query;
-    let plans = screen.view.outcome.installations.iter();
+pub(super) async fn list(context: PageContext) -> Page {
+    let query = &context.query;
+    let plans = context.view.outcome.installations.iter();
     let all: Vec<_> = plans.map(|(name, plan)| (name, plan, Service::of(plan))).collect();
-    let versions = by_version(&screen, all.iter().map(|(.., service)| service));
+    let versions = by_version(&context, all.iter().map(|(.., service)| service));
     let chosen: Vec<_> = all
         .iter()
         .filter(|(name, _, service)| {
@@ -39,9 +39,9 @@ pub(super) async fn list(screen: PageContext) -> Page {
     let rows = html! {
         @for (name, plan, service) in shown {
             tr {
-                th scope="row" { (screen.link("customers", name, name)) }
+                th scope="row" { (context.link("customers", name, name)) }
                 td data-label="Serving" { (service.version.unwrap_or(NOT_SERVING)) }
-                td data-label="Should have" { (wanted(&screen, plan)) }
+                td data-label="Should have" { (wanted(&context, plan)) }
                 td { (tags(plan, service)) }
             }
         }
@@ -49,17 +49,17 @@ pub(super) async fn list(screen: PageContext) -> Page {
     let choice = query.choice("version", "Any version", versions.iter().map(|bar| bar.version));
     let content = html! {
         (heading("Customers", "Each has a runtime of their own, pinned to one package."))
-        (blocks(&screen))
+        (blocks(&context))
         @if all.is_empty() {
             div.card { (html::empty("No customer yet", "`countersign install CUSTOMER --package VERSION` adds one.")) }
         } @else {
-            (chart(&screen, &versions, all.len()))
+            (chart(&context, &versions, all.len()))
             (query.filters("Search by name", choice))
             div.card { (html::table(&["Customer", "Serving", "Should have", "State"], rows)) }
             (pages)
         }
     };
-    screen.page(Tab::Customers, "Customers", content)
+    context.page(Tab::Customers, "Customers", content)
 }
 
 struct Bar<'a> {
@@ -71,7 +71,7 @@ struct Bar<'a> {
 
 /// The highest version first.
 fn by_version<'a>(
-    screen: &'a PageContext,
+    context: &'a PageContext,
     all: impl Iterator<Item = &'a Service<'a>>,
 ) -> Vec<Bar<'a>> {
     let mut bars = HashMap::new();
@@ -80,7 +80,7 @@ fn by_version<'a>(
         let bar = bars.entry(version).or_insert(Bar { version, settled: 0, unsettled: 0 });
         *if service.is_ready { &mut bar.settled } else { &mut bar.unsettled } += 1;
     }
-    let publications = screen.view.publications();
+    let publications = context.view.publications();
     let rank =
         |bar: &Bar| publications.iter().position(|(_, p)| p.package.spec.version == bar.version);
     let mut bars: Vec<_> = bars.into_values().collect();
@@ -88,7 +88,7 @@ fn by_version<'a>(
     bars
 }
 
-fn chart(screen: &PageContext, bars: &[Bar], total: usize) -> Markup {
+fn chart(context: &PageContext, bars: &[Bar], total: usize) -> Markup {
     let longest = bars.iter().map(|bar| bar.settled + bar.unsettled).max().unwrap_or(1);
     let share = |count: usize| format!("{:.2}%", 100.0 * count as f64 / longest as f64);
     let swatch = |class: &str| {
@@ -103,7 +103,7 @@ fn chart(screen: &PageContext, bars: &[Bar], total: usize) -> Markup {
             }
             div.body.fleet {
                 @for Bar { version, settled, unsettled } in bars {
-                    a.name href=(screen.query.with("version", version)) { (version) }
+                    a.name href=(context.query.with("version", version)) { (version) }
                     svg role="img" aria-label={ (settled) " serving, " (unsettled) " moving or waiting" } {
                         rect.settled width=(share(*settled)) height="100%" {}
                         rect.unsettled x=(share(*settled)) width=(share(*unsettled)) height="100%" {}
@@ -119,9 +119,9 @@ fn chart(screen: &PageContext, bars: &[Bar], total: usize) -> Markup {
 }
 
 /// Only the operator knows whether the pods have a Block, so this goes by its status.
-fn blocks(screen: &PageContext) -> Markup {
+fn blocks(context: &PageContext) -> Markup {
     html! {
-        @for block in screen.view.state.objects.blocks.values() {
+        @for block in context.view.state.objects.blocks.values() {
             @let observed = block.status.as_ref().map(|status| &status.observed);
             p.note.bad {
                 span.name { (block.spec.tool) }
@@ -135,10 +135,10 @@ fn blocks(screen: &PageContext) -> Markup {
     }
 }
 
-fn wanted(screen: &PageContext, plan: &Plan) -> Markup {
+fn wanted(context: &PageContext, plan: &Plan) -> Markup {
     let name = &plan.installation.spec.package;
-    match screen.view.outcome.packages.get(name) {
-        Some(publication) => screen.link("packages", name, &publication.package.spec.version),
+    match context.view.outcome.packages.get(name) {
+        Some(publication) => context.link("packages", name, &publication.package.spec.version),
         None => html! { (name) },
     }
 }
@@ -155,39 +155,39 @@ fn tags(plan: &Plan, service: &Service) -> Markup {
 }
 
 pub(super) async fn page(
-    screen: PageContext,
+    context: PageContext,
     Path((_, name)): Path<(String, String)>,
 ) -> Result<Page, HttpError> {
-    customer(&screen, &name, None)
+    customer(&context, &name, None)
 }
 
-fn customer(screen: &PageContext, name: &str, link: Option<&Link>) -> Result<Page, HttpError> {
-    let plan = screen.view.outcome.installations.get(name);
+fn customer(context: &PageContext, name: &str, link: Option<&Link>) -> Result<Page, HttpError> {
+    let plan = context.view.outcome.installations.get(name);
     let plan = plan
         .ok_or_else(|| ErrorCode::NotFound.because(format!("there is no Installation {name}")))?;
     let service = Service::of(plan);
     let restrictions = &plan.restrictions;
     let outdated = plan.runtime.as_ref().map_or(&[][..], |runtime| &runtime.outdated);
-    let entries = screen.view.history_of(name, &[Kind::Installation]);
-    let review = html! { a.button href=(screen.url(&format!("/customers/{name}/review"))) { "Security review" } };
+    let entries = context.view.history_of(name, &[Kind::Installation]);
+    let review = html! { a.button href=(context.url(&format!("/customers/{name}/review"))) { "Security review" } };
     let content = html! {
         (name_heading("Customer", name, review))
         div.card { dl.body.facts {
             dt { "State" } dd { (tags(plan, &service)) @if !service.is_ready { (html::sentence(service.message)) } }
             dt { "Serving" } dd { (service.version.unwrap_or(NOT_SERVING)) }
-            dt { "Should have" } dd { (wanted(screen, plan)) }
+            dt { "Should have" } dd { (wanted(context, plan)) }
             @if let Some(endpoint) = service.endpoint { dt { "Endpoint" } dd { code.copy { (endpoint) } } }
             @if let Some(risk) = restrictions.max_risk { dt { "Highest risk" } dd { (html::risk(risk)) } }
             @if !restrictions.denied.is_empty() { dt { "Switched off" } dd { (some_of(&restrictions.denied)) } }
             @if !outdated.is_empty() { dt { "Changed at the source" } dd { (some_of(outdated)) } }
         } }
-        (invitations(screen, plan, link))
-        section.card { header { h2 { "History" } } (history::table(screen, &entries)) }
+        (invitations(context, plan, link))
+        section.card { header { h2 { "History" } } (history::table(context, &entries)) }
     };
-    Ok(screen.page(Tab::Customers, name, content))
+    Ok(context.page(Tab::Customers, name, content))
 }
 
-fn invitations(screen: &PageContext, plan: &Plan, link: Option<&Link>) -> Markup {
+fn invitations(context: &PageContext, plan: &Plan, link: Option<&Link>) -> Markup {
     html! {
         section.card {
             header {
@@ -202,7 +202,7 @@ fn invitations(screen: &PageContext, plan: &Plan, link: Option<&Link>) -> Markup
                     li { (grant.recipient) " " span.soft { "until " (html::time(grant.expires)) } }
                 }
             }
-            @if screen.may.invite {
+            @if context.may.invite {
                 footer { form.cluster method="post" {
                     input.grow name="recipient" required maxlength="200" placeholder="The recipient's name or address" aria-label="Recipient";
                     select name="days" aria-label="Valid for" {
@@ -222,24 +222,24 @@ pub(super) struct Invite {
 }
 
 pub(super) async fn invite(
-    screen: PageContext,
+    context: PageContext,
     Path((_, name)): Path<(String, String)>,
     form: Result<Form<Invite>, FormRejection>,
 ) -> Result<Page, HttpError> {
     let Form(Invite { recipient, days }) = form?;
     let lifetime = Duration::from_hours(24) * days.into();
     let invitation = Invitation { recipient, lifetime, portal_url: None };
-    let link = portal::invite(&screen.client, screen.namespace(), &name, &invitation).await;
+    let link = portal::invite(&context.client, context.namespace(), &name, &invitation).await;
     let link = link.map_err(|error| match error {
         portal::Error::Ask(error) => HttpError::from(*error),
         other => ErrorCode::InvalidRequest.because(other),
     })?;
-    customer(&screen, &name, Some(&link))
+    customer(&context, &name, Some(&link))
 }
 
 pub(super) async fn review(
-    screen: PageContext,
+    context: PageContext,
     Path((_, name)): Path<(String, String)>,
 ) -> Result<Page, HttpError> {
-    Ok(Page(screen.view.review(&name).await?.html()))
+    Ok(Page(context.view.review(&name).await?.html()))
 }

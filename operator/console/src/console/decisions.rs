@@ -10,26 +10,25 @@ use super::layout::{PageContext, own_page};
 use super::paging::Parameters;
 use crate::error::{ErrorCode, HttpError};
 use crate::html;
-use crate::wording::counted;
 
-pub(super) async fn make(screen: PageContext, body: Bytes) -> Result<Redirect, HttpError> {
+pub(super) async fn make(context: PageContext, body: Bytes) -> Result<Redirect, HttpError> {
     let form = Parameters::parse(&body);
     let decision = form.get("decision").unwrap_or_default();
     let name = form.get("name").unwrap_or_default();
     let shown: Vec<_> = form.all("shown").map(read_shown).collect::<Result<_, _>>()?;
     match (decision, shown.as_slice()) {
         ("select", [(operation, fingerprint)]) => {
-            screen.select(operation, form.get("source"), Some(fingerprint)).await?;
+            context.select(operation, form.get("source"), Some(fingerprint)).await?;
         }
-        ("approve", [_, ..]) => screen.approve(&shown, form.get("reason")).await?,
-        ("deselect", _) => screen.deselect(name, None).await?,
-        ("withdraw", _) => screen.withdraw(name).await?,
+        ("approve", [_, ..]) => context.approve(&shown, form.get("reason")).await?,
+        ("deselect", _) => context.deselect(name, None).await?,
+        ("withdraw", _) => context.withdraw(name).await?,
         _ => return Err(ErrorCode::InvalidRequest.because("nothing was chosen")),
     }
-    let queue = screen.path("");
+    let queue = context.path("");
     let back = form.get("back").and_then(own_page).unwrap_or(&queue);
     let joint = if back.contains('?') { '&' } else { '?' };
-    let (base, count) = (&screen.base, shown.len().max(1));
+    let (base, count) = (&context.base, shown.len().max(1));
     Ok(Redirect::to(&format!("{base}{back}{joint}done={decision}&count={count}")))
 }
 
@@ -42,22 +41,6 @@ fn read_shown(field: &str) -> Result<(String, Digest), HttpError> {
     let (name, fingerprint) = field.rsplit_once('@').unwrap_or((field, ""));
     let fingerprint = fingerprint.to_owned().try_into();
     Ok((name.to_owned(), fingerprint.map_err(|error| ErrorCode::InvalidRequest.because(error))?))
-}
-
-pub(super) fn confirmation(query: &Parameters) -> Markup {
-    let count = query.get("count").and_then(|count| count.parse().ok()).unwrap_or(1);
-    let message = match query.get("done") {
-        Some("approve") => {
-            format!("Your approval of {} is recorded.", counted(count, "capability"))
-        }
-        Some("select") => {
-            "Selected. Anything that needs an approval is in the review queue.".into()
-        }
-        Some("deselect") => "Deselected. Customers keep the packages that they have.".into(),
-        Some("withdraw") => "Withdrawn. Customers keep the packages that they have.".into(),
-        _ => return html! {},
-    };
-    html! { p.note.good role="status" { (message) } }
 }
 
 impl PageContext {

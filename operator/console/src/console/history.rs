@@ -13,8 +13,8 @@ use crate::wording::{self, counted};
 const PAGE_SIZE: usize = 50;
 const CHANGES_UNFOLDED: usize = 3;
 
-pub(super) async fn page(screen: PageContext) -> Page {
-    let (view, query) = (&screen.view, &screen.query);
+pub(super) async fn page(context: PageContext) -> Page {
+    let (view, query) = (&context.view, &context.query);
     let actions: HashSet<_> = view.history().map(|entry| entry.action).collect();
     let chosen: Vec<_> =
         actions.iter().filter(|action| query.allows("action", &action.to_string())).collect();
@@ -32,24 +32,24 @@ pub(super) async fn page(screen: PageContext) -> Page {
         (query.filters("Search by subject or person", query.choice("action", "Any action", names)))
         div.card {
             @if shown.is_empty() { (html::empty("Nothing matches", "Try fewer words, or another filter.")) }
-            @else { (table(&screen, shown)) }
+            @else { (table(&context, shown)) }
         }
         (pages)
     };
-    screen.page(Tab::History, "History", content)
+    context.page(Tab::History, "History", content)
 }
 
-pub(super) fn table(screen: &PageContext, entries: &[&Entry]) -> Markup {
+pub(super) fn table(context: &PageContext, entries: &[&Entry]) -> Markup {
     let rows = html! {
         @for entry in entries {
             tr {
                 td.soft { (html::time(entry.time)) }
                 td { (tag(tone(entry.action), &in_words(&entry.action.to_string()))) }
                 td.name { (entry.subject) }
-                td { (screen.actor(&entry.actor)) }
+                td { (context.actor(&entry.actor)) }
                 td {
                     (details(&entry.details))
-                    @if let Some(remark) = wording::remark(entry, &screen.view.outcome.ledger) { small { (remark) } }
+                    @if let Some(remark) = wording::remark(entry, &context.view.outcome.ledger) { small { (remark) } }
                 }
             }
         }

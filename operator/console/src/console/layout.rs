@@ -8,12 +8,10 @@ use countersign_api::decide::CapabilityEvaluation;
 use countersign_api::resources::{Actor, Progress, Reason};
 use maud::{Markup, html};
 
-use super::access::SignedIn;
-use super::decisions;
 use super::paging::Parameters;
 use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
-use crate::request::RequestContext;
+use crate::request::{RequestContext, SignedIn};
 use crate::wording;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,12 +102,29 @@ impl PageContext {
             }
             main #content {
                 @if let Err(condition) = &self.view.outcome.product { p.note.bad { (html::sentence(&condition.message)) } }
-                (decisions::confirmation(&self.query))
+                (confirmation(&self.query))
                 (content)
             }
         };
         Page::new(&format!("{title} · {product} · Countersign"), body)
     }
+}
+
+/// What the decision that led to this page did.
+fn confirmation(query: &Parameters) -> Markup {
+    let count = query.get("count").and_then(|count| count.parse().ok()).unwrap_or(1);
+    let message = match query.get("done") {
+        Some("approve") => {
+            format!("Your approval of {} is recorded.", wording::counted(count, "capability"))
+        }
+        Some("select") => {
+            "Selected. Anything that needs an approval is in the review queue.".into()
+        }
+        Some("deselect") => "Deselected. Customers keep the packages that they have.".into(),
+        Some("withdraw") => "Withdrawn. Customers keep the packages that they have.".into(),
+        _ => return html! {},
+    };
+    html! { p.note.good role="status" { (message) } }
 }
 
 pub(super) fn heading(title: &str, lead: &str) -> Markup {

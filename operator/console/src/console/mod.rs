@@ -13,6 +13,7 @@ mod packages;
 mod paging;
 mod products;
 mod queue;
+mod waiting;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -23,8 +23,8 @@ fn state(offer: &Offer) -> &'static str {
     }
 }
 
-pub(super) async fn list(screen: PageContext) -> Page {
-    let (view, query) = (&screen.view, &screen.query);
+pub(super) async fn list(context: PageContext) -> Page {
+    let (view, query) = (&context.view, &context.query);
     let mut offers = view.offers();
     let lead = format!(
         "{} discovered. None reaches a customer unless somebody selects it.",
@@ -52,19 +52,21 @@ pub(super) async fn list(screen: PageContext) -> Page {
             } @else if shown.is_empty() {
                 (html::empty("Nothing matches", "Try fewer words, or another filter."))
             } @else {
-                (html::table(&["Operation", "Calls", "Risk", "State"], html! { @for offer in shown { (row(&screen, offer)) } }))
+                (html::table(&["Operation", "Calls", "Risk", "State"], html! { @for offer in shown { (row(&context, offer)) } }))
             }
         }
         (pages)
     };
-    screen.page(Tab::Operations, "Operations", content)
+    context.page(Tab::Operations, "Operations", content)
 }
 
-fn row(screen: &PageContext, offer: &Offer) -> Markup {
+fn row(context: &PageContext, offer: &Offer) -> Markup {
     let operation = offer.operation;
     let link = match offer.selections.as_slice() {
-        [only] => screen.link("capabilities", &only.name(), &operation.name),
-        _ => screen.link(&format!("operations/{}", offer.source), &operation.name, &operation.name),
+        [only] => context.link("capabilities", &only.name(), &operation.name),
+        _ => {
+            context.link(&format!("operations/{}", offer.source), &operation.name, &operation.name)
+        }
     };
     html! {
         tr {
@@ -76,8 +78,8 @@ fn row(screen: &PageContext, offer: &Offer) -> Markup {
                     span.cluster { @for evaluation in &offer.selections { (capability_tag(evaluation)) } }
                 } @else if let Some(reason) = operation.unsupported() {
                     (tag("", "Unsupported")) small { (text(reason)) }
-                } @else if let Some((_, current)) = screen.may.select.then(|| offer.selection().ok()).flatten() {
-                    (selection(screen, &current, &screen.here("/operations")))
+                } @else if let Some((_, current)) = context.may.select.then(|| offer.selection().ok()).flatten() {
+                    (selection(context, &current, &context.here("/operations")))
                 } @else {
                     small { "Not selected" }
                 }
@@ -86,34 +88,34 @@ fn row(screen: &PageContext, offer: &Offer) -> Markup {
     }
 }
 
-fn selection(screen: &PageContext, current: &Current, back: &str) -> Markup {
+fn selection(context: &PageContext, current: &Current, back: &str) -> Markup {
     let fields = html! {
         input type="hidden" name="source" value=(current.snapshot.source);
         input type="hidden" name="shown" value=(decisions::shown(&current.operation, &current.fingerprint));
         button { "Select" span.unseen { " " (current.operation) } }
     };
-    screen.form("cluster", "select", back, fields)
+    context.form("cluster", "select", back, fields)
 }
 
 pub(super) async fn page(
-    screen: PageContext,
+    context: PageContext,
     Path((_, source, name)): Path<(String, String, String)>,
 ) -> Result<Page, HttpError> {
-    let offer = screen.view.offer(&name, &source)?;
+    let offer = context.view.offer(&name, &source)?;
     let operation = offer.operation;
     let current = offer.selection().map(|(_, current)| current);
     let selectable =
-        current.as_ref().ok().filter(|_| screen.may.select && offer.selections.is_empty());
+        current.as_ref().ok().filter(|_| context.may.select && offer.selections.is_empty());
     let tags = html! {
         (html::risk(operation.risk))
         (html::flags(operation.requires_user_identity, operation.root))
-        @if let Some(current) = selectable { (selection(&screen, current, &format!("/operations/{source}/{name}"))) }
+        @if let Some(current) = selectable { (selection(&context, current, &format!("/operations/{source}/{name}"))) }
     };
     let content = html! {
         (name_heading("Operation", &operation.name, tags))
         @for evaluation in &offer.selections {
             @let capability = evaluation.name();
-            p.note { "Selected as " (screen.link("capabilities", &capability, &capability)) " " (capability_tag(evaluation)) }
+            p.note { "Selected as " (context.link("capabilities", &capability, &capability)) " " (capability_tag(evaluation)) }
         }
         @match &current {
             Ok(current) => (contract::whole(current)),
@@ -123,5 +125,5 @@ pub(super) async fn page(
             }
         }
     };
-    Ok(screen.page(Tab::Operations, &operation.name, content))
+    Ok(context.page(Tab::Operations, &operation.name, content))
 }

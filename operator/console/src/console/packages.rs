@@ -21,22 +21,22 @@ const PACKAGES_A_PAGE: usize = 25;
 const DIFFERENCES_A_PAGE: usize = 15;
 const TOOLS_A_PAGE: usize = 100;
 
-pub(super) async fn list(screen: PageContext) -> Page {
-    let all = screen.view.publications();
-    let (shown, pages) = screen.query.page(&all, PACKAGES_A_PAGE);
+pub(super) async fn list(context: PageContext) -> Page {
+    let all = context.view.publications();
+    let (shown, pages) = context.query.page(&all, PACKAGES_A_PAGE);
     let mut customers = HashMap::<_, usize>::new();
-    for plan in screen.view.outcome.installations.values() {
+    for plan in context.view.outcome.installations.values() {
         *customers.entry(Service::of(plan).package).or_default() += 1;
     }
     let rows = html! {
         @for (name, publication) in shown {
             tr {
-                th scope="row" { (screen.link("packages", name, &publication.package.spec.version)) }
+                th scope="row" { (context.link("packages", name, &publication.package.spec.version)) }
                 @if let Some(frozen) = &publication.frozen {
                     td { (html::risk_counts(frozen.needs.risks)) }
                     td data-label="Changes" { (summary(previous(&all, name), frozen)) }
                     td data-label="Customers" { (number(customers.get(&Some(name)).copied().unwrap_or(0))) }
-                    td data-label="Published by" { (screen.actor(&frozen.record.spec.entry.actor)) small { (html::time(frozen.record.spec.entry.time)) } }
+                    td data-label="Published by" { (context.actor(&frozen.record.spec.entry.actor)) small { (html::time(frozen.record.spec.entry.time)) } }
                 } @else {
                     td colspan="4" { (reason_tag(publication.condition.reason)) small { (html::sentence(&publication.condition.message)) } }
                 }
@@ -54,7 +54,7 @@ pub(super) async fn list(screen: PageContext) -> Page {
         }
         (pages)
     };
-    screen.page(Tab::Packages, "Packages", content)
+    context.page(Tab::Packages, "Packages", content)
 }
 
 /// A frozen package, with its version.
@@ -84,10 +84,10 @@ fn counts(deltas: &[(Delta, &ToolProvenance)]) -> [(Delta, usize); 4] {
 
 /// Its differences from the version before it or from `against`; with `tools`, all that it holds.
 pub(super) async fn page(
-    screen: PageContext,
+    context: PageContext,
     Path((_, name)): Path<(String, String)>,
 ) -> Result<Page, HttpError> {
-    let (view, query) = (&screen.view, &screen.query);
+    let (view, query) = (&context.view, &context.query);
     let missing = |name: &str| ErrorCode::NotFound.because(format!("there is no Package {name}"));
     let publication = view.outcome.packages.get(&name).ok_or_else(|| missing(&name))?;
     let version = &publication.package.spec.version;
@@ -95,7 +95,7 @@ pub(super) async fn page(
     let Some(frozen) = &publication.frozen else {
         let content =
             html! { (title) p.note.warn { (html::sentence(&publication.condition.message)) } };
-        return Ok(screen.page(Tab::Packages, version, content));
+        return Ok(context.page(Tab::Packages, version, content));
     };
     let all = view.publications();
     let other = match query.get("against") {
@@ -112,7 +112,7 @@ pub(super) async fn page(
         div.card {
             dl.body.facts {
                 dt { "Tools" } dd { (html::risk_counts(frozen.needs.risks)) }
-                dt { "Published by" } dd { (screen.actor(&entry.actor)) " " span.soft { (html::time(entry.time)) } }
+                dt { "Published by" } dd { (context.actor(&entry.actor)) " " span.soft { (html::time(entry.time)) } }
                 dt { "Digest" } dd { code { (frozen.digest) } }
             }
             @if !others.is_empty() {
@@ -127,17 +127,17 @@ pub(super) async fn page(
             }
         }
         @match other {
-            Some(other) => (comparison(&screen, other, (version, frozen))?),
-            None => (tools(&screen, frozen)),
+            Some(other) => (comparison(&context, other, (version, frozen))?),
+            None => (tools(&context, frozen)),
         }
     };
-    Ok(screen.page(Tab::Packages, version, content))
+    Ok(context.page(Tab::Packages, version, content))
 }
 
-fn comparison(screen: &PageContext, old: Edition, new: Edition) -> Result<Markup, HttpError> {
+fn comparison(context: &PageContext, old: Edition, new: Edition) -> Result<Markup, HttpError> {
     let deltas = Delta::between(old.1, new.1);
-    let (shown, pages) = screen.query.page(&deltas, DIFFERENCES_A_PAGE);
-    let (before, after) = (screen.view.package(old.1)?, screen.view.package(new.1)?);
+    let (shown, pages) = context.query.page(&deltas, DIFFERENCES_A_PAGE);
+    let (before, after) = (context.view.package(old.1)?, context.view.package(new.1)?);
     Ok(html! {
         h2 { "From " (old.0) " to " (new.0) }
         ul.tiles {
@@ -164,12 +164,12 @@ fn comparison(screen: &PageContext, old: Edition, new: Edition) -> Result<Markup
     })
 }
 
-fn tools(screen: &PageContext, frozen: &Frozen) -> Markup {
+fn tools(context: &PageContext, frozen: &Frozen) -> Markup {
     let mut all: Vec<_> = frozen.provenance.tools.iter().collect();
     all.sort_by_key(|tool| (Reverse(tool.risk), &tool.tool));
-    let (shown, pages) = screen.query.page(&all, TOOLS_A_PAGE);
+    let (shown, pages) = context.query.page(&all, TOOLS_A_PAGE);
     let by = |Attribution { actor, time }: &Attribution| {
-        html! { div { (screen.actor(actor)) small { (html::time(*time)) } } }
+        html! { div { (context.actor(actor)) small { (html::time(*time)) } } }
     };
     let rows = html! {
         @for tool in shown {

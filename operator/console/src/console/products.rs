@@ -10,12 +10,12 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use maud::html;
 
-use super::access::{Gate, SignedIn};
+use super::access::Gate;
 use super::layout::sign_out;
 use super::paging::Parameters;
 use crate::error::{ErrorCode, HttpError};
 use crate::html::Page;
-use crate::request::Caller;
+use crate::request::{Caller, SignedIn};
 use crate::web;
 
 /// Goes straight to the review queue, where it is clear whose.

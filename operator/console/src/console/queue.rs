@@ -1,14 +1,11 @@
 //! The first page: what waits for an approval, and what drifted.
 
-use std::cmp::Reverse;
-use std::sync::LazyLock;
-
-use countersign_api::decide::{CapabilityEvaluation, Current};
-use countersign_api::resources::{Reason, some_of};
-use countersign_contract::changes::Change;
+use countersign_api::decide::CapabilityEvaluation;
+use countersign_api::resources::some_of;
 use maud::{Markup, html};
 
 use super::layout::{PageContext, Tab, capability_tag, heading};
+use super::waiting::{Item, Wait, items};
 use super::{causes, contract};
 use crate::html::{self, Page};
 use crate::inventory::has_words;
@@ -20,58 +17,8 @@ const PAGE_SIZE: usize = 10;
 const LONGEST_OPEN_COMPARISON: usize = 8;
 const STUCK_SHOWN: usize = 50;
 
-/// New wording has no named change, but it can be approved together all the same.
-static REWORDING: LazyLock<[Change; 1]> =
-    LazyLock::new(|| [Change::new("only the wording changed", false)]);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Wait {
-    Drifted,
-    New,
-    Reworded,
-}
-
-impl Wait {
-    const ALL: [Self; 3] = [Self::Drifted, Self::New, Self::Reworded];
-
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Drifted => "drifted",
-            Self::New => "waiting",
-            Self::Reworded => "reworded",
-        }
-    }
-}
-
-/// A Capability that an Approval would put right.
-pub(super) struct Item<'a> {
-    pub name: &'a str,
-    pub evaluation: &'a CapabilityEvaluation,
-    pub current: &'a Current,
-    /// Empty for one that was never approved.
-    pub changes: &'a [Change],
-    wait: Wait,
-}
-
-/// What drifted first, then the riskiest.
-pub(super) fn items(view: &MirroredProduct) -> Vec<Item<'_>> {
-    let waiting = view.outcome.capabilities.iter().filter(|(_, s)| s.awaits_approval());
-    let mut items: Vec<_> = waiting
-        .filter_map(|(name, evaluation)| {
-            let (wait, changes) = match evaluation.condition.reason {
-                Reason::Revoked => (Wait::Drifted, &*evaluation.changes),
-                Reason::WordingAwaitsApproval => (Wait::Reworded, &REWORDING[..]),
-                _ => (Wait::New, &[][..]),
-            };
-            Some(Item { name, evaluation, current: evaluation.current.as_deref()?, changes, wait })
-        })
-        .collect();
-    items.sort_by_key(|item| (item.wait, Reverse(item.current.snapshot.risk)));
-    items
-}
-
-pub(super) async fn page(screen: PageContext) -> Page {
-    let (view, query) = (&screen.view, &screen.query);
+pub(super) async fn page(context: PageContext) -> Page {
+    let (view, query) = (&context.view, &context.query);
     let all = items(view);
     let count = |wait| all.iter().filter(|item| item.wait == wait).count();
     let evaluations = || view.outcome.capabilities.values();
@@ -96,28 +43,28 @@ pub(super) async fn page(screen: PageContext) -> Page {
             (html::tile(count(Wait::Reworded), html! { "Reworded" }, "The approved wording still ships"))
             (html::tile(approved, html! { "Ready to publish" }, &format!("Of {} selected", counted(evaluations().len(), "capability"))))
         }
-        (causes::overview(&screen, &all))
+        (causes::overview(&context, &all))
         @if all.is_empty() {
             div.card { (html::empty("Nothing waits for a decision", "Select operations, and those that need an approval appear here.")) }
         } @else {
             h2.unseen { "One by one" }
             @if all.len() > PAGE_SIZE || chosen.len() < all.len() { (query.filters("Search the queue", choices)) }
             @if shown.is_empty() { div.card { (html::empty("Nothing matches", "Try fewer words, or another filter.")) } }
-            @for item in shown { (card(&screen, item)) }
+            @for item in shown { (card(&context, item)) }
             (pages)
         }
-        (stuck(&screen))
+        (stuck(&context))
     };
-    screen.page(Tab::Queue, "Review queue", content)
+    context.page(Tab::Queue, "Review queue", content)
 }
 
-fn card(screen: &PageContext, item: &Item) -> Markup {
+fn card(context: &PageContext, item: &Item) -> Markup {
     let Item { name, evaluation, current, changes, wait } = item;
     let snapshot = &current.snapshot;
     html! {
         article.card {
             header.cluster {
-                h3 { (screen.link("capabilities", name, &snapshot.name)) }
+                h3 { (context.link("capabilities", name, &snapshot.name)) }
                 (html::risk(snapshot.risk))
                 (html::flags(snapshot.requires_user_identity, snapshot.root))
                 span.end { (capability_tag(evaluation)) }
@@ -127,9 +74,9 @@ fn card(screen: &PageContext, item: &Item) -> Markup {
                     @if *wait == Wait::Drifted { div { h4 { "What changed" } (html::changes(*changes)) } }
                     div { h4 { "What agents are told" } (html::description(&snapshot.description)) }
                 }
-                dl.facts { (contract::rating(current)) (contract::policies(snapshot)) (people(screen, evaluation)) }
+                dl.facts { (contract::rating(current)) (contract::policies(snapshot)) (people(context, evaluation)) }
             }
-            @if let Some(differences) = screen.view.differences(evaluation) {
+            @if let Some(differences) = context.view.differences(evaluation) {
                 @let has_wording = differences.iter().any(|difference| difference.has_wording);
                 details open[has_wording || differences.len() <= LONGEST_OPEN_COMPARISON] {
                     summary { "Side by side " small { (counted(differences.len(), "difference")) } }
@@ -139,22 +86,22 @@ fn card(screen: &PageContext, item: &Item) -> Markup {
                 details open { summary { "Arguments" } (contract::arguments(snapshot)) }
                 (contract::schema("Input schema", &snapshot.input_schema))
             }
-            footer { (screen.approval(evaluation, &screen.here(""))) }
+            footer { (context.approval(evaluation, &context.here(""))) }
         }
     }
 }
 
 /// Who selected it, and who approved it.
-pub(super) fn people(screen: &PageContext, evaluation: &CapabilityEvaluation) -> Markup {
+pub(super) fn people(context: &PageContext, evaluation: &CapabilityEvaluation) -> Markup {
     let approvals = evaluation.approved.iter().flat_map(|approved| &approved.records);
     html! {
         @if let Some(selection) = &evaluation.selection {
-            dt { "Selected by" } dd { (screen.actor(&selection.actor)) " " span.soft { (html::time(selection.time)) } }
+            dt { "Selected by" } dd { (context.actor(&selection.actor)) " " span.soft { (html::time(selection.time)) } }
         }
         @for record in approvals.chain(&evaluation.revoked) {
             @let entry = &record.spec.entry;
             dt { @if evaluation.revoked.is_some() { "Last approval" } @else { "Approved by" } }
-            dd { (screen.actor(&entry.actor)) " " span.soft { (html::time(entry.time)) } }
+            dd { (context.actor(&entry.actor)) " " span.soft { (html::time(entry.time)) } }
         }
     }
 }
@@ -172,15 +119,15 @@ fn source_trouble(view: &MirroredProduct) -> Markup {
 }
 
 /// Those that no approval would put right, such as one whose operation is gone.
-fn stuck(screen: &PageContext) -> Markup {
-    let evaluations = screen.view.outcome.capabilities.iter();
+fn stuck(context: &PageContext) -> Markup {
+    let evaluations = context.view.outcome.capabilities.iter();
     let stuck: Vec<_> =
         evaluations.filter(|(_, s)| s.approved.is_none() && !s.awaits_approval()).collect();
     let (shown, others) = stuck.split_at(stuck.len().min(STUCK_SHOWN));
     let rows = html! {
         @for (name, evaluation) in shown {
             tr {
-                th scope="row" { (screen.link("capabilities", name, name)) }
+                th scope="row" { (context.link("capabilities", name, name)) }
                 td { (capability_tag(evaluation)) }
                 td { (html::sentence(&evaluation.condition.message)) }
             }

@@ -16,12 +16,18 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::Scope;
 use crate::error::{ErrorCode, HttpError};
 
 /// Most records are about single capabilities, and what a package says of those is frozen in it.
 const NOT_ABOUT_CAPABILITIES: &str = "spec.action!=selection,spec.action!=deselection,\
     spec.action!=approval,spec.action!=withdrawal,spec.action!=revocation";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Everything,
+    /// Packages and Installations, without capabilities or catalogs.
+    Customers,
+}
 
 #[derive(Default)]
 pub(super) struct Contents {

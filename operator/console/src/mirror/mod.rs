@@ -3,6 +3,7 @@
 //! A mirror is shared by all visitors and knows nothing of rights: check them before opening it.
 
 mod feed;
+mod lists;
 mod product;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use countersign_api::Objects;
 use feed::Contents;
+pub(crate) use feed::Scope;
 use kube::Client;
 use product::Decider;
 pub(crate) use product::MirroredProduct;
@@ -22,13 +24,6 @@ use crate::error::{ErrorCode, HttpError};
 
 /// How long a watch may lag behind a write before it is taken for dead.
 const LONGEST_LAG: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
-    Everything,
-    /// Packages and Installations, without capabilities or catalogs.
-    Customers,
-}
 
 type Open = Mutex<HashMap<String, (Arc<Mirror>, Instant)>>;
 

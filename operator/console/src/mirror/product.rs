@@ -10,8 +10,7 @@ use countersign_contract::{Catalog, Digest, FrozenPackage};
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
 
-use super::Scope;
-use super::feed::Contents;
+use super::feed::{Contents, Scope};
 use crate::cache::BoundedCache;
 use crate::difference::{self, Difference};
 use crate::error::{ErrorCode, HttpError};

@@ -1,0 +1,52 @@
+//! The lists of a product that both the pages and the REST API show.
+
+use std::cmp::Reverse;
+
+use countersign_api::actions::{ActionError, Candidate};
+use countersign_api::decide::Publication;
+use countersign_api::resources::{Entry, Kind};
+
+use super::product::MirroredProduct;
+use crate::inventory::Offer;
+
+const HISTORY_SHOWN: usize = 20;
+
+impl MirroredProduct {
+    pub(crate) fn offers(&self) -> Vec<Offer<'_>> {
+        self.with_selections(self.lookup().candidates(None))
+    }
+
+    pub(crate) fn offer(&self, name: &str, source: &str) -> Result<Offer<'_>, ActionError> {
+        let candidate = self.lookup().operation(name, Some(source))?;
+        Ok(self.with_selections(vec![candidate]).remove(0))
+    }
+
+    fn with_selections<'v>(&'v self, candidates: Vec<Candidate<'v>>) -> Vec<Offer<'v>> {
+        let mut selections = self.lookup().selections();
+        let offer = |candidate: Candidate<'v>| Offer {
+            selections: selections.remove(&candidate.id()).unwrap_or_default(),
+            candidate,
+        };
+        candidates.into_iter().map(offer).collect()
+    }
+
+    /// The highest version first.
+    pub(crate) fn publications(&self) -> Vec<(&str, &Publication)> {
+        let mut all: Vec<_> = self.outcome.packages.iter().map(|(n, p)| (n.as_str(), p)).collect();
+        all.sort_by_cached_key(|(_, p)| {
+            Reverse(semver::Version::parse(&p.package.spec.version).ok())
+        });
+        all
+    }
+
+    /// The latest first.
+    pub(crate) fn history(&self) -> impl Iterator<Item = &Entry> {
+        self.outcome.ledger.entries().rev()
+    }
+
+    /// The latest entries about one name. Objects of different kinds can share a name.
+    pub(crate) fn history_of(&self, name: &str, kinds: &[Kind]) -> Vec<&Entry> {
+        let entries = self.outcome.ledger.about(name).rev();
+        entries.filter(|entry| kinds.contains(&entry.kind)).take(HISTORY_SHOWN).collect()
+    }
+}
