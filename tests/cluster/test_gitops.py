@@ -106,7 +106,7 @@ def test_after_a_reverted_drift_plan_says_what_the_cluster_does_and_approve_mend
         def has_settled():
             reasons = {name_of(item): condition(item).get("reason") for item in gitops.all("Capability")}
             assert reasons == {name: "Revoked" if name in revoked else "Approved" for name in reasons}
-            return gitops.get("Source", "shop")["status"]["fingerprint"] == catalog
+            return gitops.get("Source", "shop")["status"].get("fingerprint") == catalog
 
         eventually(has_settled, timeout=PATIENCE)
 

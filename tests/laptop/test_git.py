@@ -148,6 +148,19 @@ def test_a_reverted_withdrawal_stays_withdrawn_and_a_reverted_version_stays_take
     product.run("publish", "1.1.0", "--allow-removals")
 
 
+def test_plan_names_a_change_that_a_cluster_would_refuse_as_immutable(gitops_example):
+    product, git = gitops_example, Git(gitops_example.folder)
+    product.patch("Approval", reason="An afterthought")
+    product.patch("Installation", deny=["list_orders"])
+    git.commit()
+
+    [refused] = product.run("plan", "-o", "json").json()["blocked"]
+
+    assert (refused["reason"], "an Approval is immutable" in refused["message"]) == ("ChangeRefused", True)
+    git.revert()
+    assert product.run("plan", "-o", "json").json()["blocked"] == []
+
+
 def test_a_shallow_clone_is_planned_only_if_it_has_the_commits_since_the_last_record(
     product, backend, tmp_path_factory
 ):

@@ -66,6 +66,15 @@ def test_manifests_that_are_missing_for_a_moment_lose_nothing(shipped):
     assert len(mcp.tools()) == 4
 
 
+def test_a_frozen_package_outlives_a_moment_without_its_record(shipped):
+    archives = contents(shipped.dir / ".countersign/archives")
+
+    with away(shipped, "package-*", ".countersign/records/publication-*"):
+        shipped.run("status")
+
+    assert contents(shipped.dir / ".countersign/archives") == archives
+
+
 def test_a_revocation_and_a_block_are_kept_while_another_manifest_is_missing(gitops_example):
     product = gitops_example
     mcp = product.serve("--installation", "acme").mcp()

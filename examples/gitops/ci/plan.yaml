@@ -11,6 +11,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The plan looks in the history for what a reverted commit has revoked.
+          fetch-depth: 0
       - name: Install Countersign
         env:
           REPOSITORY: ${{ vars.COUNTERSIGN_REPOSITORY }}

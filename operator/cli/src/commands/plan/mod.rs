@@ -64,7 +64,7 @@ impl Plan {
             state = self.replace_descriptions(&LoadedProduct::new(state, BTreeMap::new()))?;
         }
         let loaded = LoadedProduct::new(state, discovery);
-        let report = Report::of(&loaded)?;
+        let report = Report::of(&loaded, &directory.refused_changes)?;
         match self.output {
             Format::Text => print(&render::text(&report)),
             Format::Markdown => print(&render::markdown(&report)),

@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use countersign_api::actions::Key;
@@ -45,7 +45,12 @@ pub(super) struct Outdated {
 }
 
 impl Report {
-    pub(super) fn of(loaded: &LoadedProduct) -> Result<Self> {
+    pub(super) fn of(loaded: &LoadedProduct, refused: &BTreeMap<Key, String>) -> Result<Self> {
+        let refused = refused.iter().map(|(key, message)| Blocked {
+            key: key.clone(),
+            reason: "ChangeRefused".to_owned(),
+            message: message.clone(),
+        });
         let revoked = revoked(loaded);
         let reworded = loaded.outcome.capabilities.values();
         let reworded = reworded.filter(|s| s.condition.reason == Reason::WordingAwaitsApproval);
@@ -53,7 +58,7 @@ impl Report {
             product: loaded.product()?.name_any(),
             causes: by_cause(revoked.iter().map(|it| (it.name.as_str(), it.changes.as_slice()))),
             reworded: reworded.map(CapabilityEvaluation::name).collect(),
-            blocked: blocked(loaded, &revoked),
+            blocked: refused.chain(blocked(loaded, &revoked)).collect(),
             packages: outdated_packages(loaded)?,
             revoked,
         })

@@ -16,6 +16,7 @@ use countersign_contract::archive::Archive;
 
 use super::Directory;
 use super::git::Repository;
+use super::manifests::Manifests;
 use super::sources::Fetch;
 use crate::output::{explain, note, progress};
 
@@ -44,7 +45,10 @@ impl Directory {
             };
             let decided = async { decide(&repository.check_out(commit, scratch.path())?).await };
             match decided.await {
-                Ok(past) => self.add_final_records(&past),
+                Ok((manifests, past)) => {
+                    self.add_final_records(&past);
+                    self.note_refused_changes(&manifests, commit);
+                }
                 // A cluster refuses such manifests too.
                 Err(error) => note!("warning: commit {commit:.12} is skipped: {}", explain(&error)),
             }
@@ -56,6 +60,18 @@ impl Directory {
         );
         self.searched = Some(repository.head);
         Ok(())
+    }
+
+    /// The oldest state has the last word, because a cluster has refused whatever came after it.
+    fn note_refused_changes(&mut self, earlier: &Manifests, commit: &str) {
+        for (key, checked) in self.manifests.check_changes(earlier) {
+            self.refused_changes.remove(key);
+            if let Err(rule) = checked {
+                let message =
+                    format!("a cluster that has synced commit {commit:.12} refuses it: {rule}");
+                self.refused_changes.insert(key.clone(), message);
+            }
+        }
     }
 
     fn add_final_records(&mut self, past: &ProductState) {
@@ -88,6 +104,8 @@ impl Directory {
     }
 }
 
-async fn decide(path: &Path) -> Result<ProductState> {
-    Ok(Directory::open(path)?.preview(Fetch::Never).await?.decided_state())
+async fn decide(path: &Path) -> Result<(Manifests, ProductState)> {
+    let mut directory = Directory::open(path)?;
+    let state = directory.preview(Fetch::Never).await?.decided_state();
+    Ok((directory.manifests, state))
 }

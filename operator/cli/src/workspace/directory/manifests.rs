@@ -95,6 +95,16 @@ impl Manifests {
         keys.take_while(move |key| key.kind == first.kind).map(|key| key.name.as_str())
     }
 
+    /// For each object that both have: whether a cluster that has the earlier one takes this one.
+    pub(super) fn check_changes<'m>(
+        &'m self,
+        earlier: &'m Self,
+    ) -> impl Iterator<Item = (&'m Key, Result<()>)> {
+        self.index.iter().filter_map(|(key, new)| {
+            Some((key, schema::check_change(key, &earlier.index.get(key)?.admitted, &new.admitted)))
+        })
+    }
+
     pub(super) fn file(&self, key: &Key) -> Option<&Path> {
         Some(&self.index.get(key)?.file)
     }

@@ -14,6 +14,7 @@ mod schema;
 mod sources;
 mod state_dir;
 
+use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -43,6 +44,8 @@ pub(crate) struct Directory {
     missing: Vec<Arc<AuditRecord>>,
     /// The commit up to which this command has searched for lost records.
     searched: Option<String>,
+    /// Why a cluster that has an earlier commit would refuse an object as it is now.
+    pub(crate) refused_changes: BTreeMap<Key, String>,
     _lock: File,
 }
 
@@ -94,6 +97,7 @@ impl Directory {
             state_dir: StateDir::read(&std::path::absolute(path)?, part)?,
             missing: Vec::new(),
             searched: None,
+            refused_changes: BTreeMap::new(),
             _lock: lock,
         })
     }
@@ -240,14 +244,14 @@ impl Directory {
                 self.local(&gone.subject).retire()?;
             }
         }
+        self.state_dir.retain_sources(&loaded.state.objects.sources)?;
         self.save(loaded)
     }
 
-    fn save(&mut self, LoadedProduct { state, outcome, .. }: &LoadedProduct) -> Result<()> {
+    fn save(&mut self, LoadedProduct { outcome, .. }: &LoadedProduct) -> Result<()> {
         outcome.unstored_archives.iter().for_each(|it| self.state_dir.add_archive(it.clone()));
         outcome.ledger.unstored().iter().for_each(|it| self.state_dir.add_record(it.clone()));
         self.state_dir.save(self.searched.as_deref())?;
-        self.state_dir.prune(&state.objects.sources)?;
         let mut plans = outcome.installations.iter();
         plans.try_for_each(|(name, plan)| self.local(name).set_restrictions(&plan.restrictions))
     }

@@ -53,6 +53,11 @@ impl Schema {
         let validator = jsonschema::validator_for(&fields).expect("a CRD holds a valid schema");
         Self { fields, validator, rules }
     }
+
+    fn check_rules(&self, manifest: &Value, old: Option<&Value>) -> Result<()> {
+        let checked = CEL.with(|cel| cel.validate_compiled(&self.rules, manifest, old));
+        checked.map_err(|broken| anyhow!("{}", broken[0]))
+    }
 }
 
 pub(super) fn is_known(kind: &str) -> bool {
@@ -81,8 +86,13 @@ fn check(key: &Key, manifest: &mut Value) -> Result<()> {
         let path = dotted(error.instance_path().as_str());
         if path.is_empty() { anyhow!("{error}") } else { anyhow!("{path}: {error}") }
     })?;
-    let checked = CEL.with(|cel| cel.validate_compiled(&schema.rules, manifest, None));
-    checked.map_err(|broken| anyhow!("{}", broken[0]))
+    schema.check_rules(manifest, None)
+}
+
+/// The rules that compare an object with its earlier self, such as that a Package is immutable.
+pub(super) fn check_change(key: &Key, old: &Value, new: &Value) -> Result<()> {
+    let schema = SCHEMAS.iter().find(|(kind, _)| *kind == key.kind && old != new);
+    schema.map_or(Ok(()), |(_, schema)| schema.check_rules(new, Some(old)))
 }
 
 /// For a ConfigMap or Secret that the product uses. Others may be templates, or somebody else's.

@@ -48,8 +48,8 @@ pub(super) struct StateDir {
     pub(super) archives: Archives,
     /// The commits whose history was searched before a record was written, by the record's time.
     searched: BTreeMap<Timestamp, String>,
-    /// The archives that a record names.
-    published: BTreeSet<Digest>,
+    /// The archives that any discovery names, the earlier ones too.
+    discovered: BTreeSet<Digest>,
     sources: BTreeMap<String, LastDiscovery>,
     unpacked: BTreeMap<Digest, Arc<Catalog>>,
     unsaved_records: Vec<Arc<AuditRecord>>,
@@ -103,6 +103,7 @@ impl StateDir {
         for (source, path) in SOURCES.list(&dir.root)? {
             let found: LastDiscovery = serde_json::from_slice(&files::read(&path)?)
                 .with_context(|| format!("{} is damaged; restore it from Git", path.display()))?;
+            dir.discovered.insert(found.catalog.clone());
             if dir.sources.get(&source).is_none_or(|known| known.time < found.time) {
                 dir.sources.insert(source, found);
             }
@@ -112,10 +113,6 @@ impl StateDir {
 
     fn index(&mut self, record: Arc<AuditRecord>) {
         let (name, entry) = (record.name_any(), &record.spec.entry);
-        if entry.action == Action::Publication {
-            let archives = [&entry.details.digest, &entry.details.provenance];
-            self.published.extend(archives.into_iter().flatten().cloned());
-        }
         let is_later = |known: &Arc<AuditRecord>| known.spec.entry.recorded_at > entry.recorded_at;
         if self.records.get(&name).is_none_or(is_later) {
             self.records.insert(name, record);
@@ -162,6 +159,7 @@ impl StateDir {
         if known != Some(&last) {
             // Later than the one before it, whatever the clock of that one's writer said.
             last.time = Timestamp::now().max(time + SignedDuration::from_micros(1));
+            self.discovered.insert(last.catalog.clone());
             self.sources.insert(source.to_owned(), last);
             self.unsaved_sources.insert(source.to_owned());
         }
@@ -200,24 +198,22 @@ impl StateDir {
         for source in std::mem::take(&mut self.unsaved_sources) {
             SOURCES.write(&self.root, &source, &self.sources.get(&source))?;
         }
-        Ok(())
+        self.prune()
     }
 
-    /// Removes the discoveries of Sources that are gone, and the catalogs that no Source has. A
-    /// package stays for as long as its record does, since it can never freeze again.
-    pub(super) fn prune(&mut self, sources: &Named<Source>) -> Result<()> {
+    /// Removes the discoveries of the Sources that are gone.
+    pub(super) fn retain_sources(&mut self, sources: &Named<Source>) -> Result<()> {
         self.sources.retain(|name, _| sources.contains_key(name));
-        for (_, path) in SOURCES.list(&self.root)?.iter().filter(|(n, _)| !sources.contains_key(n))
-        {
-            files::remove(path)?;
-        }
-        // A record that does not parse may name any archive.
-        if !self.unreadable.is_empty() {
-            return Ok(());
-        }
-        let catalogs: BTreeSet<_> = self.sources.values().map(|last| &last.catalog).collect();
-        let is_unused = |it: &&Digest| !catalogs.contains(it) && !self.published.contains(it);
-        let mut unused = self.archives.digests().filter(is_unused);
+        let mut files = SOURCES.list(&self.root)?;
+        files.retain(|(name, _)| !sources.contains_key(name));
+        files.iter().try_for_each(|(_, path)| files::remove(path))
+    }
+
+    /// Removes the archives of the discoveries that no longer count. A package is never removed,
+    /// since it can never freeze again.
+    fn prune(&self) -> Result<()> {
+        let in_use: BTreeSet<_> = self.sources.values().map(|last| &last.catalog).collect();
+        let mut unused = self.discovered.iter().filter(|digest| !in_use.contains(digest));
         unused.try_for_each(|digest| files::remove(&archive_path(&self.root, digest)))
     }
 }
