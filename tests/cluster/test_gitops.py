@@ -137,6 +137,26 @@ def test_after_a_reverted_drift_plan_says_what_the_cluster_does_and_approve_mend
     assert gitops.records("withdrawal") == []
 
 
+def test_a_drift_that_only_the_cluster_saw_is_planned_and_mended_when_the_namespace_is_named(product, namespace):
+    product.init(shop(), "http://127.0.0.1:1").run("select", "create_order")
+    product.run("approve", "--all", "--yes")
+    gitops = Vendor(namespace.name).grant("gitops", "administrator")
+    sync(gitops, product)
+    gitops.await_reason("Capability", "create-order", "Approved")
+    gitops.patch("Capability", "create-order", spec={"arguments": {"item": {"value": "tea"}}})
+    gitops.await_reason("Capability", "create-order", "Revoked")
+    gitops.patch("Capability", "create-order", spec={"arguments": None})
+
+    def plans():
+        return product.run("plan", check=False).code, gitops.countersign("plan", "--dir", product.dir, check=False).code
+
+    assert plans() == (0, 1)
+    gitops.countersign("approve", "--all", "--yes", "--dir", product.dir)
+    assert plans() == (0, 0)
+    sync(gitops, product)
+    gitops.await_reason("Capability", "create-order", "Approved")
+
+
 def test_argo_cd_tells_a_wait_for_a_person_from_a_stale_status(vendor):
     vendor.select("create-order")
     waiting = vendor.await_condition("Capability", "create-order", reason="AwaitingApproval")

@@ -9,7 +9,7 @@ use countersign_api::resources::{Approval, Kind, some_of};
 use crate::output::contract::{say_contract, say_in_brief};
 use crate::output::{count, note, one_line, prompt, say};
 use crate::signing::Signing;
-use crate::workspace::{Connection, WorkspaceFlags};
+use crate::workspace::{Connection, Workspace, WorkspaceFlags};
 
 #[derive(clap::Args, Debug)]
 #[command(group = clap::ArgGroup::new("which").required(true))]
@@ -47,6 +47,9 @@ pub(super) struct Withdraw {
 impl Approve {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let mut workspace = self.workspace.open(connection).await?;
+        if let Workspace::Directory(directory) = &mut workspace {
+            connection.inform(directory).await?;
+        }
         let loaded = workspace.load_discovered().await?;
         let author = self.signing.author(&workspace, loaded.product()?).await?;
         let choice = match (self.all, &self.cause[..]) {

@@ -136,7 +136,7 @@ impl Cli {
         let cluster = &self.connection;
         match self.command {
             Command::Diff(command) => return wait(command.run()).map(drift_code),
-            Command::Plan(command) => return wait(command.run()).map(drift_code),
+            Command::Plan(command) => return wait(command.run(cluster)).map(drift_code),
             Command::Discover(command) => wait(command.run()),
             Command::Init(command) => wait(command.run(cluster)),
             Command::Operations(command) => wait(command.run(cluster)),

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use countersign_api::resources::Product;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::cluster::{Cluster, WaitFlags};
-use super::directory::is_dns_label;
+use super::directory::{Directory, is_dns_label};
 
 /// An API server gives up on a request after a minute, so one that is silent for longer is gone.
 const LONGEST_SILENCE: Duration = Duration::from_secs(75);
@@ -40,6 +41,19 @@ impl Connection {
         config.read_timeout = Some(LONGEST_SILENCE);
         config.reset_reader_on_write = true;
         Cluster::connect(config, wait)
+    }
+
+    /// Gives a directory the revocations of the namespace that `-n` names, if it names one.
+    pub(crate) async fn inform(&self, directory: &mut Directory) -> Result<()> {
+        if self.namespace.is_none() {
+            return Ok(());
+        }
+        let cluster = self.open(WaitFlags::default()).await?;
+        // A namespace that the directory has yet to be applied to has revoked nothing.
+        if cluster.list::<Product>(None).await?.is_empty() {
+            return Ok(());
+        }
+        directory.add_revocations_of(&cluster.load().await?).await
     }
 
     /// With `--namespace` as its default namespace.

@@ -1,4 +1,5 @@
-//! `plan`: what applying a directory would do, with no cluster, no network and no writing.
+//! `plan`: what applying a directory would do, with no writing, and no network unless `-n` names
+//! a cluster to ask.
 
 mod render;
 mod report;
@@ -14,7 +15,7 @@ use report::Report;
 
 use super::pair;
 use crate::output::{note, print, print_json, print_yaml};
-use crate::workspace::{Directory, Fetch, LoadedProduct};
+use crate::workspace::{Connection, Directory, Fetch, LoadedProduct};
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Plan {
@@ -42,9 +43,10 @@ enum Format {
 
 impl Plan {
     /// Whether there is drift that nobody has approved, or a version that was published twice.
-    pub(super) async fn run(self) -> Result<bool> {
+    pub(super) async fn run(self, connection: &Connection) -> Result<bool> {
         let mut directory = Directory::open(&self.dir)?;
         directory.recover_lost_records().await?;
+        connection.inform(&mut directory).await?;
         let mut state = directory.state()?;
         let discovery = directory.discover(&mut state, Fetch::Never).await;
         let is_replaced = |name: &String| self.source.iter().any(|(source, _)| source == name);

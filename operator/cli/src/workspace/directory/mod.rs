@@ -5,6 +5,7 @@
 //! been deleted, or an editor or a switch of branches may have taken it away for a moment. Only a
 //! command that edits the directory records it as deleted; one that looks destroys nothing.
 
+mod cluster_revocations;
 mod document;
 mod git;
 mod local;
