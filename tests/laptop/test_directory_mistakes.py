@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -111,7 +112,8 @@ def test_init_replaces_nothing_without_force_and_keeps_other_settings_with_it(pr
     product.init(drifted_shop(), backend.url, "--force")
     assert product.objects("Source")[0]["spec"]["interval"] == "1h"
     assert len(product.objects("ConfigMap")[0]["binaryData"]) == 1
-    assert len(list((product.dir / ".countersign/archives").iterdir())) == 1
+    archives = contents(product.dir / ".countersign/archives")
+    assert not any(archives[Path(name).name] for name in before if name.endswith(".zst"))
 
 
 def test_init_in_a_clone_of_another_name_replaces_the_source_and_adds_none(shipped, backend):

@@ -1,6 +1,7 @@
 """A directory under Git: branches merge, and a revert does not make it forget what a cluster remembers."""
 
 import json
+import random
 import shutil
 
 import pytest
@@ -10,7 +11,7 @@ from support.binary import countersign
 from support.directory import audit, contents, drifted_shop, redescribe, status
 from support.git import Git
 from support.gitops import require_quantity
-from support.manifests import operation, resource, shop
+from support.manifests import openapi, operation, resource, shop
 from support.samples import SAMPLES
 
 
@@ -54,13 +55,15 @@ def test_one_decision_made_on_two_branches_merges(product, backend, command):
 
 
 def test_two_branches_that_fetched_different_descriptions_merge_and_the_later_counts(product, backend):
-    backend.on("GET", "/openapi.json", Reply.json(shop()))
+    # So large that Git would take each branch's catalog for the first one, renamed.
+    noise = random.Random(1)
+    padding = {f"/a{n}": {"get": operation(f"get_a{n}", summary=noise.randbytes(500).hex())} for n in range(500)}
+    backend.on("GET", "/openapi.json", Reply.json(openapi(padding)))
     product.init(f"{backend.url}/openapi.json", backend.url)
     git = Git(product.folder)
 
     def select_new(name):
-        document = shop()
-        document["paths"] |= {f"/{each}": {"get": operation(f"list_{each}")} for each in {"early", name}}
+        document = openapi(padding | {f"/{each}": {"get": operation(f"list_{each}")} for each in {"early", name}})
         backend.on("GET", "/openapi.json", Reply.json(document))
         product.run("select", f"list_{name}")
 

@@ -1,7 +1,7 @@
 //! `.countersign/`: what an operator would keep in the cluster. It is committed with the manifests,
 //! under extensions that kubectl skips.
 //!
-//! Git must be able to merge it, so no file in it is ever changed and each file's name ends in a
+//! Git must be able to merge it, so files are added and not edited, and each one's name ends in a
 //! hash of its contents. When two branches record one decision, the merge has both files, and the
 //! earlier record counts. When both discover a Source, the later discovery counts.
 
@@ -209,12 +209,14 @@ impl StateDir {
         files.iter().try_for_each(|(_, path)| files::remove(path))
     }
 
-    /// Removes the archives of the discoveries that no longer count. A package is never removed,
-    /// since it can never freeze again.
+    /// Empties the archives of the discoveries that no longer count. If they were removed, Git would
+    /// take each branch's new catalog for the old one under another name, and report a conflict.
     fn prune(&self) -> Result<()> {
         let in_use: BTreeSet<_> = self.sources.values().map(|last| &last.catalog).collect();
-        let mut unused = self.discovered.iter().filter(|digest| !in_use.contains(digest));
-        unused.try_for_each(|digest| files::remove(&archive_path(&self.root, digest)))
+        let is_stored =
+            |digest: &&Digest| self.archives.bytes(digest).is_ok_and(|it| !it.is_empty());
+        let mut unused = self.discovered.iter().filter(|it| !in_use.contains(it)).filter(is_stored);
+        unused.try_for_each(|it| files::write(&archive_path(&self.root, it), b"", Access::Shared))
     }
 }
 
