@@ -35,7 +35,7 @@ pub(super) struct Operations {
     /// Only this Source's
     source: Option<String>,
     /// Only those of this risk: read, write or destructive
-    #[arg(long, value_delimiter = ',', value_parser = super::as_in_manifest::<Risk>)]
+    #[arg(long, value_delimiter = ',', value_parser = super::arguments::as_in_manifest::<Risk>)]
     risk: Vec<Risk>,
     #[command(flatten)]
     output: Output,

@@ -34,7 +34,7 @@ pub(super) struct Init {
     #[arg(long = "type", value_enum, value_name = "TYPE")]
     source_type: Option<SourceType>,
     /// How a customer's credential is sent: bearer, header, query, basic or clientCredentials
-    #[arg(long, value_name = "TYPE", value_parser = super::as_in_manifest::<AuthKind>)]
+    #[arg(long, value_name = "TYPE", value_parser = super::arguments::as_in_manifest::<AuthKind>)]
     auth: Option<AuthKind>,
     /// The header or query parameter that carries it
     #[arg(long, value_name = "NAME", requires = "auth")]

@@ -11,7 +11,7 @@ use countersign_contract::config::Surface;
 use countersign_contract::{FrozenPackage, PinnedValue};
 use serde_json::{Value, json};
 
-use super::pair;
+use super::arguments::pair;
 use crate::output::{note, say};
 use crate::workspace::{Cluster, Connection, LoadedProduct, Readiness, Workspace, WorkspaceFlags};
 
@@ -23,7 +23,7 @@ pub(super) struct Install {
     #[arg(long, value_name = "VERSION")]
     package: String,
     /// `tools` lists every tool; `catalog` lists only search, get and run
-    #[arg(long, value_parser = super::as_in_manifest::<Surface>)]
+    #[arg(long, value_parser = super::arguments::as_in_manifest::<Surface>)]
     surface: Option<Surface>,
     /// The Secret with this customer's own credential for a Source
     #[arg(long, value_name = "SOURCE=NAME", value_parser = pair::<String>)]

@@ -1,6 +1,7 @@
 //! One module for each command, or for a command and its opposite.
 
 mod approve;
+mod arguments;
 mod audit;
 mod backup;
 mod block;
@@ -8,6 +9,7 @@ mod console;
 mod diff;
 mod discover;
 mod doctor;
+mod executor;
 mod export;
 mod init;
 mod install;
@@ -25,9 +27,10 @@ mod status;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::CommandFactory;
 use countersign_api::resources::definitions_as_yaml;
+use executor::{wait, wait_on_all_cores};
 
 use crate::gateway;
 use crate::output::{print, print_bytes};
@@ -172,25 +175,6 @@ impl Cli {
     }
 }
 
-fn wait<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
-}
-
-fn wait_on_all_cores<T>(server: impl Future<Output = Result<T>>) -> Result<T> {
-    allow_many_connections()?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let stopped = runtime.block_on(server);
-    runtime.shutdown_background();
-    stopped
-}
-
-/// Some container runtimes start a process with 1,024 files, fewer than a server's connections.
-fn allow_many_connections() -> Result<()> {
-    rlimit::increase_nofile_limit(u64::MAX)
-        .map(drop)
-        .context("cannot raise the limit on open files")
-}
-
 fn drift_code(has_drifted: bool) -> ExitCode {
     if has_drifted { FOUND_DRIFT.into() } else { ExitCode::SUCCESS }
 }
@@ -210,20 +194,6 @@ fn print_completion(shell: clap_complete::Shell) -> Result<()> {
     clap_complete::generate(shell, &mut Cli::command(), "countersign", &mut script);
     print_bytes(&script);
     Ok(())
-}
-
-/// Parses an argument such as `--secret gitea=acme-token`.
-fn pair<V: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, V), String> {
-    let (key, value) = text
-        .split_once('=')
-        .filter(|(key, _)| !key.is_empty())
-        .ok_or("expected a name, then `=`, then a value")?;
-    Ok((key.to_owned(), value.parse().map_err(|error: V::Err| error.to_string())?))
-}
-
-/// Parses an argument by the name that a manifest gives it.
-fn as_in_manifest<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
-    serde_json::from_value(text.into())
 }
 
 #[cfg(test)]

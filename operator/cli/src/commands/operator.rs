@@ -7,7 +7,7 @@ use crate::output::start_logging;
 
 pub(super) fn run(options: Options) -> Result<()> {
     start_logging();
-    super::wait_on_all_cores(async {
+    super::executor::wait_on_all_cores(async {
         let address = options.portal_listen;
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;

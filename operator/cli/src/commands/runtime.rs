@@ -39,9 +39,9 @@ impl Runtime {
                 format!("{} is not a runtime's configuration", self.config.display())
             })?;
         if self.erase {
-            return super::wait(async { Ok(store::erase(&config).await?) });
+            return super::executor::wait(async { Ok(store::erase(&config).await?) });
         }
-        super::allow_many_connections()?;
+        super::executor::allow_many_connections()?;
         let listener = listen(&self.listen)?;
         let metrics_listener = self.metrics_listen.as_deref().map(listen).transpose()?;
         if self.local {

@@ -21,7 +21,7 @@ pub(super) struct Select {
     #[arg(value_name = "NAME|GLOB", required_unless_present = "risk")]
     patterns: Vec<String>,
     /// Only those of this risk: read, write or destructive
-    #[arg(long, value_delimiter = ',', value_parser = super::as_in_manifest::<Risk>)]
+    #[arg(long, value_delimiter = ',', value_parser = super::arguments::as_in_manifest::<Risk>)]
     risk: Vec<Risk>,
     /// Only this Source's
     #[arg(long)]

@@ -12,7 +12,7 @@ use countersign_api::names::TOKEN_KEY;
 use countersign_api::resources::{Reason, some_of};
 use countersign_contract::config::{GLIBC_TUNABLES, SecretRef};
 
-use super::pair;
+use super::arguments::pair;
 use crate::output::note;
 use crate::workspace::{Directory, Fetch, LoadedProduct, Shipped};
 

@@ -6,7 +6,9 @@ use countersign_contract::{Snapshot, visible};
 use serde_json::json;
 use similar::TextDiff;
 
-use super::{one_line, say, say_changes, yaml};
+use super::format::yaml;
+use super::phrases::{one_line, say_changes};
+use super::streams::say;
 
 /// All that would ship or, where something was approved before, all that differs from it.
 pub(crate) fn say_contract(evaluation: &CapabilityEvaluation, current: &Current) -> Result<()> {

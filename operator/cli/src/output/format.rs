@@ -7,7 +7,7 @@ use anyhow::Result;
 use countersign_contract::visible;
 use serde::Serialize;
 
-use super::{print, print_bytes};
+use super::streams::{print, print_bytes};
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub(crate) struct Output {

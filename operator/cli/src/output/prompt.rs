@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use console::Term;
 
-use super::print_aside;
+use super::streams::print_aside;
 
 const PASSPHRASE_VARIABLE: &str = "COUNTERSIGN_PASSPHRASE";
 

@@ -1,6 +1,7 @@
 use countersign_contract::visible;
 
-use super::{one_line, print};
+use super::phrases::one_line;
+use super::streams::print;
 
 const GAP: usize = 3;
 

@@ -31,7 +31,7 @@ pub(super) struct Audit {
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
     /// Only these actions, such as approval,revocation
-    #[arg(long, value_delimiter = ',', value_parser = super::as_in_manifest::<Action>)]
+    #[arg(long, value_delimiter = ',', value_parser = super::arguments::as_in_manifest::<Action>)]
     action: Vec<Action>,
     /// Only from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or how long ago, such as 24h
     #[arg(long, value_name = "TIME", value_parser = moment)]

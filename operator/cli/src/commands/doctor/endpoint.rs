@@ -8,7 +8,7 @@ use countersign_contract::config::{AuthKind, BackendAuth, BackendSpec, Oidc, Tls
 use countersign_upstream::{Backend, Call, Client, Reply, Secret};
 use serde_json::Value;
 
-use super::{Findings, Grade};
+use super::findings::{Findings, Grade};
 use crate::gateway::unanswered;
 use crate::output::{count, explain};
 

@@ -1,18 +1,19 @@
 //! `doctor`: tries a customer's endpoint as their client would.
 
 mod endpoint;
+mod findings;
 mod tunnel;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use countersign_api::decide::Plan;
 use countersign_api::names::TOKEN_KEY;
 use countersign_api::resources::{OUTDATED, STORE_READY};
+use findings::{Findings, Grade};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use serde::Serialize;
 use tunnel::Tunnel;
 
-use crate::output::{Output, Table, count, explain};
+use crate::output::{Output, count};
 use crate::workspace::{Connection, LoadedProduct, Workspace, WorkspaceFlags};
 
 const SERVE_URL: &str = "http://127.0.0.1:8080";
@@ -34,27 +35,6 @@ pub(super) struct Doctor {
     workspace: WorkspaceFlags,
 }
 
-#[derive(Default, Serialize)]
-struct Findings {
-    checks: Vec<Check>,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: String,
-    result: Grade,
-    message: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Grade {
-    Ok,
-    Warning,
-    Skipped,
-    Failed,
-}
-
 impl Doctor {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let mut workspace = self.workspace.open(connection).await?;
@@ -73,7 +53,7 @@ impl Doctor {
             Err(error) => findings.check("endpoint", Err(error)),
         }
         self.output.print(&findings, || findings.print())?;
-        let failed = findings.checks.iter().filter(|check| check.result == Grade::Failed).count();
+        let failed = findings.failures();
         ensure!(failed == 0, "{} failed", count(failed, "check"));
         Ok(())
     }
@@ -137,26 +117,5 @@ fn check_installation(findings: &mut Findings, loaded: &LoadedProduct, plan: &Pl
         let grade =
             if is_optional { Grade::Warning } else { grade(status.observed.holds(STORE_READY)) };
         findings.add("store", grade, &store.message);
-    }
-}
-
-impl Findings {
-    fn add(&mut self, name: &str, result: Grade, message: impl Into<String>) {
-        self.checks.push(Check { name: name.to_owned(), result, message: message.into() });
-    }
-
-    fn check(&mut self, name: &str, result: Result<String>) {
-        match result {
-            Ok(message) => self.add(name, Grade::Ok, message),
-            Err(error) => self.add(name, Grade::Failed, explain(&error)),
-        }
-    }
-
-    fn print(&self) {
-        let mut table = Table::new(["CHECK", "RESULT", "MESSAGE"]);
-        for Check { name, result, message } in &self.checks {
-            table.row([name, serde_json::json!(result).as_str().unwrap_or_default(), message]);
-        }
-        table.print();
     }
 }

@@ -13,7 +13,7 @@ use countersign_api::{Discovered, Freshness, ProductState};
 use countersign_discovery::{self as discovery, Options};
 use report::Report;
 
-use super::pair;
+use super::arguments::pair;
 use crate::output::{note, print, print_json, print_yaml};
 use crate::workspace::{Connection, Directory, Fetch, LoadedProduct};
 
