@@ -11,6 +11,7 @@
 //! catalog [`gateway`]. Both run tools through the one [`executor`]. No module uses one before it.
 
 mod address;
+mod arguments;
 pub mod auth;
 pub mod executor;
 #[cfg(any(fuzzing, test))]

@@ -71,7 +71,7 @@ pub(crate) fn is_null(value: &RawValue) -> bool {
 
 /// An object's members, in the order written.
 #[derive(Default)]
-pub(crate) struct Members<'a>(pub(crate) Vec<(Cow<'a, str>, &'a RawValue)>);
+pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'a> Members<'a> {
     pub(crate) fn of_arguments(arguments: &'a str) -> Result<Self, Error> {

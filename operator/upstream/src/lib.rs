@@ -23,5 +23,6 @@ pub use budget::{Budget, Reservation};
 pub use call::{Call, Progress, Reply, Subject};
 pub use error::{Error, ErrorKind, RpcError};
 pub use fetch::{fetch, fetch_with_base};
+pub use json::Members;
 pub use secret::Secret;
 pub use transport::Client;

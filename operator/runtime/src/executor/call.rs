@@ -3,8 +3,8 @@
 use countersign_upstream::{self as upstream, Call, ErrorKind, Reply};
 use serde_json::json;
 
-use super::schema::{Problem, invalid};
 use super::{Arguments, Executor, Tool};
+use crate::arguments::{Problem, invalid};
 use crate::auth::Caller;
 use crate::refusal::{CallRefusal, Code};
 use crate::telemetry::Record;

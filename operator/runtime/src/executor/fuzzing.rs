@@ -1,8 +1,8 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::strict;
 use super::trim::Fields;
+use crate::arguments::strict;
 
 /// What the strict reader takes is JSON, and trimming leaves only the named fields.
 pub(crate) fn json(bytes: &[u8]) {

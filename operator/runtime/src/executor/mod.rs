@@ -8,12 +8,9 @@ mod call;
 pub(crate) mod fuzzing;
 mod limits;
 mod package;
-mod pattern;
 mod pins;
 mod reply;
 mod restrictions;
-mod schema;
-mod strict;
 mod tool;
 mod trim;
 
@@ -27,7 +24,6 @@ use countersign_upstream::{self as upstream, Backend};
 use http::HeaderMap;
 pub use limits::Limits;
 pub use restrictions::Enforcer;
-pub use schema::Checker;
 use serde_json::value::RawValue;
 pub use tool::{Arguments, Tool};
 

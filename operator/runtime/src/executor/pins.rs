@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use countersign_contract::{Pin, PinnedValue, Snapshot};
 use serde_json::Value;
 
-use super::schema::Checker;
+use crate::arguments::Checker;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use countersign_contract::Snapshot;
+use countersign_contract::{Binding, Snapshot};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::schema::Checker;
+use crate::arguments::Checker;
 use crate::auth::Caller;
 use crate::refusal::{CallRefusal, Code};
 
@@ -21,13 +21,22 @@ pub struct Tool {
     checker: OnceLock<Option<Box<Checker>>>,
 }
 
-/// Arguments that passed the schema: the caller's own text, with the pinned ones added.
+/// Arguments that passed the schema: the caller's own, converted where need be, with the pinned ones added.
 #[derive(Clone, Debug)]
-pub struct Arguments(String);
+pub struct Arguments {
+    json: String,
+    /// Where the caller's own end.
+    own_bytes: usize,
+}
 
 impl Arguments {
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.json
+    }
+
+    /// Without the pinned ones.
+    pub fn own(&self) -> String {
+        [&self.json[..self.own_bytes], "}"].concat()
     }
 }
 
@@ -60,12 +69,17 @@ impl Tool {
     }
 
     pub fn validate(&self, arguments: &RawValue) -> Result<Arguments, CallRefusal> {
-        self.checker()?.check_without(arguments, self.pins.keys())?;
+        let upstream_names = match &self.binding {
+            Binding::Mcp(binding) => Some(binding.upstream_names.values()),
+            Binding::Http(_) | Binding::Graphql(_) => None,
+        };
+        let reserved = self.pins.keys().chain(upstream_names.into_iter().flatten());
+        let own = self.checker()?.accept(arguments.get(), reserved)?;
         // Last, so that they also win at a backend that ignores the case of a key, as Go does.
-        let text = arguments.get();
-        let unclosed = &text[..text.len() - 1];
+        let unclosed = &own[..own.len() - 1];
         let both = !self.pinned.is_empty() && unclosed.trim_end() != "{";
-        Ok(Arguments([unclosed, if both { "," } else { "" }, &self.pinned, "}"].concat()))
+        let json = [unclosed, if both { "," } else { "" }, &self.pinned, "}"].concat();
+        Ok(Arguments { json, own_bytes: unclosed.len() })
     }
 
     fn checker(&self) -> Result<&Checker, CallRefusal> {
@@ -95,7 +109,7 @@ mod tests {
         });
         let snapshot = serde_json::from_str(&snapshot.to_string()).unwrap();
         let tool = Tool::new(0, snapshot, r#""org":"acme""#.to_owned());
-        let sent = |json| tool.validate(serde_json::from_str(json).unwrap()).unwrap().0;
+        let sent = |json| tool.validate(serde_json::from_str(json).unwrap()).unwrap().json;
         assert_eq!(sent(r#"{"ORG":"globex"}"#), r#"{"ORG":"globex","org":"acme"}"#);
         assert_eq!(sent(" { } "), r#"{ "org":"acme"}"#);
     }

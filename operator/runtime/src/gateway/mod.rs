@@ -182,15 +182,20 @@ impl Gateway {
     ) -> Result<Outcome, CallRefusal> {
         record.note("action", name);
         let Self { finder, runner, runs, .. } = self;
+        let converted = &mut String::new();
         // Boxed, so that a run does not carry the state of the others around.
         match name {
-            "tools_run" => runner.run(caller, parse(name, arguments)?, record).await,
+            "tools_run" => runner.run(caller, parse(name, arguments, converted)?, record).await,
             "tools_search" => {
-                Box::pin(finder.search(caller, parse(name, arguments)?, record)).await
+                Box::pin(finder.search(caller, parse(name, arguments, converted)?, record)).await
             }
-            "tools_get" => Box::pin(finder.get(caller, parse(name, arguments)?, record)).await,
-            "runs_get" => Box::pin(runs.read(caller, parse(name, arguments)?)).await,
-            "runs_cancel" => Box::pin(runs.cancel(caller, parse(name, arguments)?)).await,
+            "tools_get" => {
+                Box::pin(finder.get(caller, parse(name, arguments, converted)?, record)).await
+            }
+            "runs_get" => Box::pin(runs.read(caller, parse(name, arguments, converted)?)).await,
+            "runs_cancel" => {
+                Box::pin(runs.cancel(caller, parse(name, arguments, converted)?)).await
+            }
             _ => Err(CallRefusal::unknown_tool(name)),
         }
     }

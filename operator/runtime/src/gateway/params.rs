@@ -6,9 +6,9 @@ use serde_json::value::RawValue;
 
 /// Compact, with sorted keys and plain escapes. Numbers keep their digits: a tree of floats would
 /// take two different amounts for one.
-pub(super) fn canonical(params: &RawValue) -> serde_json::Result<String> {
-    let mut spelled = Vec::with_capacity(params.get().len());
-    write(params.get(), &mut spelled)?;
+pub(super) fn canonical(params: &str) -> serde_json::Result<String> {
+    let mut spelled = Vec::with_capacity(params.len());
+    write(params, &mut spelled)?;
     Ok(String::from_utf8(spelled).expect("JSON is text"))
 }
 
@@ -47,7 +47,7 @@ mod tests {
     use super::*;
 
     fn spelled(json: &str) -> String {
-        canonical(serde_json::from_str(json).unwrap()).unwrap()
+        canonical(json).unwrap()
     }
 
     #[test]

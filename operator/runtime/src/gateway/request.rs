@@ -1,6 +1,8 @@
 //! The gateway's own tools, and the reading of their arguments.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use countersign_contract::Schema;
 use serde::Deserialize;
@@ -8,8 +10,17 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::policy::Mode;
-use crate::executor::Checker;
+use crate::arguments::Checker;
 use crate::refusal::{CallRefusal, Code};
+
+/// By the tool's name.
+static CHECKERS: LazyLock<BTreeMap<String, Checker>> = LazyLock::new(|| {
+    let checker = |mut tool: Value| {
+        let checker = Checker::compile(&Schema::new(tool["inputSchema"].take()));
+        Some((tool["name"].as_str()?.to_owned(), checker.ok()?))
+    };
+    tools().into_iter().map(checker).collect::<Option<_>>().expect("tools.json holds valid schemas")
+});
 
 /// The gateway's entries for `tools/list`.
 pub fn tools() -> Vec<Value> {
@@ -32,6 +43,7 @@ pub(super) struct RunRequest<'a> {
 impl<'a> Request<'a> for RunRequest<'a> {
     fn is_within_bounds(&self) -> bool {
         self.idempotency_key.as_ref().is_none_or(|key| (1..=255).contains(&key.chars().count()))
+            && self.params.is_none_or(|params| params.get().starts_with('{'))
     }
 }
 
@@ -43,21 +55,25 @@ pub(super) trait Request<'a>: Deserialize<'a> {
     }
 }
 
-/// Serde is quick, and the schema is better at saying what is wrong.
+/// Serde is quick. The schema is better at saying what is wrong, and can convert what is only
+/// misspelled, which `converted` then holds.
 pub(super) fn parse<'a, T: Request<'a>>(
     tool: &str,
     arguments: &'a RawValue,
+    converted: &'a mut String,
 ) -> Result<T, CallRefusal> {
-    let text = arguments.get();
-    let problem = match serde_json::from_str::<T>(text) {
-        Ok(request) if text.starts_with('{') && request.is_within_bounds() => return Ok(request),
-        Ok(_) => "a value is out of range".to_owned(),
-        Err(error) => error.to_string(),
+    let read = |json: &'a str| match serde_json::from_str::<T>(json) {
+        Ok(request) if json.starts_with('{') && request.is_within_bounds() => Ok(request),
+        Ok(_) => Err("a value is out of range".to_owned()),
+        Err(error) => Err(error.to_string()),
     };
-    let definition = tools().into_iter().find(|definition| definition["name"] == tool);
-    let schema = Schema::new(definition.unwrap_or_default()["inputSchema"].take());
-    Checker::compile(&schema).expect("tools.json holds valid schemas").check(arguments)?;
-    Err(CallRefusal::new(Code::InvalidRequest, format!("Invalid arguments: {problem:.200}.")))
+    if let Ok(request) = read(arguments.get()) {
+        return Ok(request);
+    }
+    *converted = CHECKERS[tool].accept(arguments.get(), [].iter())?.into_owned();
+    read(converted).map_err(|problem| {
+        CallRefusal::new(Code::InvalidRequest, format!("Invalid arguments: {problem:.200}."))
+    })
 }
 
 #[cfg(test)]

@@ -81,7 +81,7 @@ impl Runner {
         let given =
             request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(unreadable)?;
         let arguments = tool.validate(given)?;
-        let params = params::canonical(given).map_err(unreadable)?;
+        let params = params::canonical(&arguments.own()).map_err(unreadable)?;
         let trail = Trail::new(&self.executor, caller, tool, &turn, &delivery.query, &params);
         record.note("turn", &trail.turn_id);
         Ok(Intent { caller: caller.clone(), tool: Arc::clone(tool), arguments, params, trail })

@@ -5,94 +5,53 @@ use std::sync::OnceLock;
 use countersign_contract::Schema;
 use countersign_contract::schema::visit;
 use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{ValidationError, Validator};
-use serde::Serialize;
-use serde_json::value::RawValue;
+use jsonschema::{ValidationError, ValidationOptions};
 use serde_json::{Value, json};
 
-use super::{pattern, strict};
-use crate::refusal::{CallRefusal, Code};
+use super::problem::Problem;
+use super::{intended, pattern};
 
 const MAX_PROBLEMS: usize = 20;
-/// Past this size, only the first problem with the arguments is looked for.
-const MAX_BYTES_FOR_EVERY_PROBLEM: usize = 64 << 10;
-const MAX_MESSAGE_BYTES: usize = 400;
+/// Python's `\w` takes any letter, so a FastAPI or Django application takes more than it describes.
+const ASCII_HINT: &str = r"; in a pattern, \w matches only ASCII letters, digits and _. If the API takes other letters, ask its vendor to correct the schema";
 
-/// One thing that is wrong with a value.
-#[derive(Debug, PartialEq, Serialize)]
-pub(super) struct Problem {
-    /// Such as `items.0.price`; empty for the value as a whole.
-    pub(super) path: String,
-    pub(super) message: String,
-}
-
-impl Problem {
-    pub(super) fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
-        let [path, message] = [path.into(), message.into()].map(|mut text| {
-            text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
-            text
-        });
-        Self { path, message }
-    }
-
-    pub(super) fn unknown(path: &str) -> Self {
-        Self::new(path, "is not a known argument")
-    }
-}
-
-pub struct Checker {
-    schema: Schema,
-    validator: Validator,
+pub(super) struct Validator {
+    validator: jsonschema::Validator,
     backtracks: bool,
     /// Says what is wrong with a value that `validator` has refused.
-    explainer: OnceLock<Option<Validator>>,
+    explainer: OnceLock<Option<jsonschema::Validator>>,
 }
 
-impl Checker {
-    pub fn compile(schema: &Schema) -> Result<Self, ValidationError<'static>> {
-        let tree = schema.to_value();
-        let (validator, backtracks) = match pattern::linear().build(&tree) {
+impl Validator {
+    pub(super) fn compile(mut rules: Value) -> Result<Self, ValidationError<'static>> {
+        intended::rewrite(&mut rules);
+        let (validator, backtracks) = match options(false).build(&rules) {
             Ok(validator) => (validator, false),
-            Err(_) => (pattern::backtracking().build(&tree)?, true),
+            Err(_) => (options(true).build(&rules)?, true),
         };
-        Ok(Self { schema: schema.clone(), validator, backtracks, explainer: OnceLock::new() })
+        Ok(Self { validator, backtracks, explainer: OnceLock::new() })
     }
 
-    /// Refuses anything but an object that fits the schema, naming each field at fault.
-    pub fn check(&self, arguments: &RawValue) -> Result<(), CallRefusal> {
-        self.check_without(arguments, [])
+    pub(super) fn fits(&self, value: &Value) -> bool {
+        self.verdict(value) == Some(true)
     }
 
-    /// Also refuses the given names, which a schema from an MCP server may admit unlisted.
-    pub(super) fn check_without<'a>(
-        &self,
-        arguments: &RawValue,
-        names: impl IntoIterator<Item = &'a String>,
-    ) -> Result<(), CallRefusal> {
-        let text = arguments.get();
-        let value = match strict::parse(text) {
-            Ok(value @ Value::Object(_)) => value,
-            Ok(_) => return Err(invalid(&[Problem::new("", "must be an object")])),
-            Err(error) => return Err(invalid(&[Problem::new("", error.to_string())])),
-        };
-        let supplied = names.into_iter().filter(|name| value.get(name).is_some());
-        let mut problems: Vec<_> = supplied.map(|name| Problem::unknown(name)).collect();
-        if problems.is_empty() {
-            problems = self.problems(&value, text.len() <= MAX_BYTES_FOR_EVERY_PROBLEM);
-        }
-        if problems.is_empty() { Ok(()) } else { Err(invalid(&problems)) }
-    }
-
-    /// With `every`, goes on past the first problem, which costs memory for each.
-    pub(super) fn problems(&self, value: &Value, every: bool) -> Vec<Problem> {
+    /// Whether a value fits. `None` if a pattern took too long to tell.
+    pub(super) fn verdict(&self, value: &Value) -> Option<bool> {
         let is_valid = || self.validator.is_valid(value);
         let (is_valid, gave_up) =
             if self.backtracks { pattern::in_time(is_valid) } else { (is_valid(), false) };
-        if is_valid && !gave_up {
+        (!gave_up).then_some(is_valid)
+    }
+
+    /// `schema` is the one that this was compiled from.
+    pub(super) fn problems(&self, schema: &Schema, value: &Value, every: bool) -> Vec<Problem> {
+        let verdict = self.verdict(value);
+        if verdict == Some(true) {
             return Vec::new();
         }
-        let mut problems = self.explain(value, every).unwrap_or_default();
-        if gave_up {
+        let mut problems = self.explain(schema, value, every).unwrap_or_default();
+        if verdict.is_none() {
             problems.push(Problem::new("", "a pattern takes too long to check; send less text"));
         } else if problems.is_empty() {
             problems.push(Problem::new("", "do not fit the schema"));
@@ -100,18 +59,19 @@ impl Checker {
         problems
     }
 
-    fn explain(&self, value: &Value, every: bool) -> Option<Vec<Problem>> {
-        let build = || {
-            let options = if self.backtracks { pattern::backtracking() } else { pattern::linear() };
-            options.build(&with_opaque_unions(&self.schema)).ok()
-        };
+    fn explain(&self, schema: &Schema, value: &Value, every: bool) -> Option<Vec<Problem>> {
+        let build = || options(self.backtracks).build(&with_opaque_unions(schema)).ok();
         let explainer = self.explainer.get_or_init(build).as_ref()?;
         let (errors, _) = pattern::in_time(|| match every {
             true => explainer.iter_errors(value).take(MAX_PROBLEMS).collect(),
             false => Vec::from_iter(explainer.validate(value).err()),
         });
-        Some(errors.iter().flat_map(describe).take(MAX_PROBLEMS).collect())
+        Some(errors.iter().flat_map(|error| describe(error, schema)).take(MAX_PROBLEMS).collect())
     }
+}
+
+fn options<'a>(backtracks: bool) -> ValidationOptions<'a> {
+    intended::with_keywords(if backtracks { pattern::backtracking() } else { pattern::linear() })
 }
 
 /// The same rules, with each `anyOf` and `oneOf` moved into a condition.
@@ -121,6 +81,7 @@ impl Checker {
 fn with_opaque_unions(schema: &Schema) -> Value {
     const MOVED: &str = "x-moved-union";
     let mut schema = schema.to_value();
+    intended::rewrite(&mut schema);
     visit(&mut schema, &mut |keywords| {
         if keywords.contains_key(MOVED) {
             return;
@@ -135,20 +96,20 @@ fn with_opaque_unions(schema: &Schema) -> Value {
     schema
 }
 
-pub(super) fn invalid(problems: &[Problem]) -> CallRefusal {
-    let line = |Problem { path, message }: &Problem| match path.as_str() {
-        "" => format!("\n- arguments: {message}"),
-        path => format!("\n- {path}: {message}"),
-    };
-    let lines: String = problems.iter().map(line).collect();
-    let message = format!("Invalid arguments. Correct them and call again:{lines}");
-    CallRefusal::new(Code::InvalidRequest, message).with(json!({"fields": problems}))
-}
-
 /// Names the argument itself where the error is about its parent, and never repeats its value.
-fn describe(error: &ValidationError<'_>) -> Vec<Problem> {
+fn describe(error: &ValidationError<'_>, schema: &Schema) -> Vec<Problem> {
     let path: Vec<_> = error.instance_path().iter().map(|step| step.to_string()).collect();
     let member = |name: &str| [path.as_slice(), &[name.to_owned()]].concat().join(".");
+    let has_other_letters = error.instance().as_str().is_some_and(|text| {
+        text.chars().any(|letter| !letter.is_ascii() && letter.is_alphanumeric())
+    });
+    let hinted = |message: String, pattern_in: &str| {
+        let mut problem = Problem::new(path.join("."), message);
+        if has_other_letters && pattern_in.contains(r"\w") {
+            problem.message += ASCII_HINT;
+        }
+        vec![problem]
+    };
     match error.kind() {
         Kind::Required { property } => {
             vec![Problem::new(member(property.as_str().unwrap_or_default()), "is required")]
@@ -161,9 +122,12 @@ fn describe(error: &ValidationError<'_>) -> Vec<Problem> {
             vec![Problem::new(path.join("."), format!("must be one of {options}"))]
         }
         Kind::FalseSchema if error.schema_path().as_str().ends_with("/else") => {
-            vec![Problem::new(path.join("."), "does not fit the anyOf or oneOf of its schema")]
+            hinted("does not fit the anyOf or oneOf of its schema".to_owned(), schema.as_str())
         }
-        _ => vec![Problem::new(path.join("."), error.masked_with("the value").to_string())],
+        _ => {
+            let message = error.masked_with("the value").to_string();
+            hinted(message.clone(), &message)
+        }
     }
 }
 
@@ -172,7 +136,7 @@ mod tests {
     use super::*;
 
     fn problems(schema: Value, value: &Value) -> Vec<Problem> {
-        Checker::compile(&Schema::new(schema)).unwrap().problems(value, true)
+        Validator::compile(schema.clone()).unwrap().problems(&Schema::new(schema), value, true)
     }
 
     #[test]

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 /// A parsed tree can be eighty times the size of its text, so its size has a limit of its own.
 const MAX_VALUES: usize = 200_000;
 
-pub(super) fn parse(json: &str) -> serde_json::Result<Value> {
+pub(crate) fn parse(json: &str) -> serde_json::Result<Value> {
     let mut parser = serde_json::Deserializer::from_str(json);
     let value = Strict { seen: &Cell::new(0) }.deserialize(&mut parser)?;
     parser.end()?;
