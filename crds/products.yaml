@@ -325,6 +325,14 @@ spec:
                         minimum: 1.0
                         nullable: true
                         type: integer
+                      resultCharacters:
+                        description: |-
+                          The most characters in a read's result over MCP. A longer one is given in parts. Defaults to
+                          50000, except for a tool that 0.1.0 froze; 0 is no limit.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       timeout:
                         description: How long a backend may take. Defaults to 30s.
                         maxLength: 32

@@ -81,7 +81,8 @@ def test_an_argument_cannot_replace_the_credential_or_choose_the_person(product,
     parameters = [{"name": name, "in": place, "schema": {"type": "string"}} for name, place in places]
     description = openapi({"/orders": {"get": operation("listOrders", parameters=parameters)}})
     store(secret, {"token": "acme"})
-    settings = {"auth": {"type": "header", "name": "x-tenant"}, "identity": {"header": {"name": "Sudo"}}}
+    identity = {"header": {"name": "Sudo"}, "otherwise": "credential"}
+    settings = {"auth": {"type": "header", "name": "x-tenant"}, "identity": identity}
     client = serve(product, backend.url, secret, description, **settings).mcp()
 
     assert client.call("list_orders", {"sudo": "root"}).is_error

@@ -110,7 +110,7 @@ SCENARIOS = {
     "a dry run": (KEY, call("print_label", ORDER, mode="dry_run"), None, {}, 0),
     "an id outside the turn": (KEY, call("delete_order", {"id": 1}, **LIVE), "capability_not_fetched", {}, 0),
     "an id outside the catalog": (KEY, call("melt_order"), "not_found", {}, 0),
-    "bad params": (KEY, call("create_order", {"item": 1}, **LIVE), "invalid_request", {}, 0),
+    "bad params": (KEY, call("create_order", {"item": []}, **LIVE), "invalid_request", {}, 0),
     "bad params in a smoke test": (KEY, call("create_order", {}, mode="smoke_test"), "invalid_request", {}, 0),
     "a write with no mode": (
         *(KEY, call("create_order", ORDER), "mode_required"),
@@ -218,7 +218,7 @@ def test_the_official_clients_search_and_run(official_client, world, rest):
     ]
     seen = official_client.converse(world.main.endpoint, calls, KEY)
 
-    assert sorted(seen.tools) == sorted(GATEWAY_TOOLS)
+    assert sorted(seen.tools) == sorted([*GATEWAY_TOOLS, "tools_read"])
     search, refused, done = (result["structuredContent"] for result in seen.results)
     assert search["candidates"][0]["id"] == "list_orders"
     assert (seen.results[1].is_error, refused["error"]["code"]) == (True, "mode_required")
@@ -360,6 +360,7 @@ def test_the_rest_routes_answer_as_their_description_says(rest, world):
     bodies = {
         "searchTools": [{}, {"query": "return an order", "toolset": "shop"}],
         "getTool": [{"id": "create_webhook"}, {"id": "skill:returns"}],
+        "readTool": [{"id": "list_orders", "tool_turn_token": rest.turn("list_orders")}],
         "runTool": [
             call("create_order", ORDER, **LIVE, tool_turn_token=token),
             call("print_label", mode="dry_run", tool_turn_token=token),

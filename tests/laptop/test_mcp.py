@@ -122,7 +122,8 @@ def test_the_list_is_sorted_and_its_hints_follow_from_risk(server):
     hints = {name: tool["annotations"] for name, tool in lists[0].items()}
 
     assert all(list(tools.items()) == sorted(lists[0].items()) for tools in lists)
-    assert [name for name in hints if hints[name]["destructiveHint"]] == ["delete_order"]
+    assert [name for name in hints if hints[name]["destructiveHint"]] == ["create_order", "delete_order"]
+    assert all(tool["title"] and "openWorldHint" in tool["annotations"] for tool in lists[0].values())
     assert [name for name in hints if not hints[name]["readOnlyHint"]] == ["create_order", "delete_order"]
 
 
@@ -178,7 +179,7 @@ def test_a_reply_of_many_chunks_arrives_whole(server, backend):
     orders = {"orders": [{"note": f'"{number}" in €\n'} for number in range(50_000)]}
     backend.default = Reply(json.dumps(orders, ensure_ascii=False))
 
-    result = server.mcp().call("list_orders")
+    result = server.mcp().call("create_order", {"item": "tea"})
 
     assert result.json() == result["structuredContent"] == orders
 

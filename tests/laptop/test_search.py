@@ -33,9 +33,9 @@ def catalog(tmp_path_factory) -> Iterator[Callable[[str], Catalog]]:
             product.ship(corpus(file), backend.url)
             product.patch("Installation", surface="catalog", rateLimit={"requestsPerSecond": 10_000})
             operations = countersign("discover", corpus(file), "-o", "json").json()["operations"]
-            return product.serve(), {
-                it["name"]: it["operationId"] or it["method"].lower() + it["path"] for it in operations
-            }
+            ids = {it["name"]: it["operationId"] or it["method"].lower() + it["path"] for it in operations}
+            specs = [capability["spec"] for capability in product.objects("Capability")]
+            return product.serve(), ids | {it["toolName"]: ids[it["operation"]] for it in specs if "toolName" in it}
 
         yield serve
 

@@ -109,3 +109,31 @@ def test_with_no_way_to_pass_the_subject_on_a_person_is_refused_too(forge, gitea
 
     assert result.is_error and "no way to pass" in result.text
     assert relay.requests == []
+
+
+def test_where_a_source_passes_identity_a_key_cannot_read_as_the_administrator(product, gitea, issuer):
+    members = {}
+    for org in ("acme", "globex"):
+        member = members[org] = gitea.create_user().name
+        gitea.api("POST", f"/admin/users/{member}/orgs", {"username": f"{org}-{member}", "visibility": "private"})
+        gitea.api("POST", f"/orgs/{org}-{member}/repos", {"name": "plans", "private": True})
+    ours, theirs = ({"owner": f"{org}-{member}", "repo": "plans"} for org, member in members.items())
+    description = gitea.description()
+    description["paths"] = {"/repos/{owner}/{repo}": description["paths"]["/repos/{owner}/{repo}"]}
+    product.init(description, gitea.url, "--auth", "bearer").run("select", "repo_get")
+    product.release("1.0.0", "acme", "--secret", "shop=gitea-admin")
+
+    server = serve(product, gitea, issuer, SUDO)
+
+    rest = OverRest(server, "ci-key")
+    fetched = rest.call("tools_get", id="repo_get")
+    assert "repo_get" in server.mcp("ci-key").tools() and fetched["contract"]["requires_user_identity"]
+    for token in ("ci-key", issuer.client_token(audience=server.endpoint)):
+        assert server.mcp(token).call("repo_get", theirs)["structuredContent"]["error"]["code"] == "identity_required"
+    assert {rest.run("repo_get", theirs, mode=mode).code for mode in ("live", "dry_run")} == {"identity_required"}
+    person = server.mcp(issuer.mint(aud=server.endpoint, preferred_username=members["acme"]))
+    assert person.call("repo_get", ours).json()["name"] == "plans"
+    assert "404" in person.call("repo_get", theirs).text
+
+    lenient = serve(product, gitea, issuer, SUDO | {"otherwise": "credential"})
+    assert lenient.mcp("ci-key").call("repo_get", theirs).json()["name"] == "plans"

@@ -38,10 +38,21 @@ class ToolResult(dict[str, Json]):
     def text(self) -> str:
         return "\n".join(item["text"] for item in self["content"] if item["type"] == "text")
 
+    @property
+    def notes(self) -> Json:
+        """What the runtime says beside the body."""
+        last = self["content"][-1].get("text", "") if len(self["content"]) > 1 else ""
+        return json.loads(last)["_notes"] if last.startswith('{"_notes":') else {}
+
+    @property
+    def body(self) -> str:
+        """The text without the notes."""
+        return self["content"][0]["text"] if self.notes else self.text
+
     def json(self) -> Json:
         """The JSON in a result that has to be a success."""
         assert not self.is_error, self.text
-        return json.loads(self.text)
+        return json.loads(self.body)
 
 
 def messages(response: httpx.Response) -> list[Json]:

@@ -32,6 +32,8 @@ pub enum Code {
     ProviderNotReady,
     QuoteRequired,
     RateLimited,
+    /// A later part of a result was asked for, and the whole is no longer the same.
+    ResultChanged,
     Suspended,
     TooLarge,
     ToolTurnExpired,
@@ -68,6 +70,7 @@ impl Code {
             Self::ProviderNotReady => ("provider_not_ready", StatusCode::SERVICE_UNAVAILABLE),
             Self::QuoteRequired => ("quote_required", StatusCode::PAYMENT_REQUIRED),
             Self::RateLimited => ("rate_limited", StatusCode::TOO_MANY_REQUESTS),
+            Self::ResultChanged => ("result_changed", StatusCode::CONFLICT),
             Self::Suspended => ("suspended", StatusCode::FORBIDDEN),
             Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE),
             Self::ToolTurnExpired => ("tool_turn_expired", StatusCode::CONFLICT),

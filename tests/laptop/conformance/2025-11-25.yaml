@@ -14,9 +14,7 @@ server:
   - prompts-get-simple
   - prompts-get-with-args
   - prompts-get-with-image
-  - prompts-list
   # resources
-  - resources-list
   - resources-read-binary
   - resources-read-text
   - resources-subscribe

@@ -26,6 +26,10 @@ pub struct Limits {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub reply_bytes: Option<u32>,
+    /// The most characters in a read's result over MCP. A longer one is given in parts. Defaults to
+    /// 50000, except for a tool that 0.1.0 froze; 0 is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result_characters: Option<u32>,
     /// How long a backend may take. Defaults to 30s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,

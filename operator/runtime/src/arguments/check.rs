@@ -9,6 +9,7 @@ use jsonschema::{ValidationError, ValidationOptions};
 use serde_json::{Value, json};
 
 use super::problem::Problem;
+use super::tree::{Tree, Types, listed};
 use super::{intended, pattern};
 
 const MAX_PROBLEMS: usize = 20;
@@ -78,8 +79,11 @@ fn options<'a>(backtracks: bool) -> ValidationOptions<'a> {
 ///
 /// To report a union, jsonschema gathers the errors of every branch, which in a recursive schema
 /// takes time and memory exponential in the value's depth. Of a condition it asks only yes or no.
+/// Where the branches differ in type, as in `anyOf: [X, null]`, the value's type picks the one that
+/// explains.
 fn with_opaque_unions(schema: &Schema) -> Value {
     const MOVED: &str = "x-moved-union";
+    let tree = Tree::new(schema);
     let mut schema = schema.to_value();
     intended::rewrite(&mut schema);
     visit(&mut schema, &mut |keywords| {
@@ -88,12 +92,27 @@ fn with_opaque_unions(schema: &Schema) -> Value {
         }
         for union in ["anyOf", "oneOf"] {
             let Some(branches) = keywords.remove(union) else { continue };
+            let moved = by_type(&tree, listed(&branches)).unwrap_or_else(|| {
+                vec![json!({"if": {union: branches, MOVED: true}, "else": false})]
+            });
             if let Value::Array(rules) = keywords.entry("allOf").or_insert_with(|| json!([])) {
-                rules.push(json!({"if": {union: branches, MOVED: true}, "else": false}));
+                rules.extend(moved);
             }
         }
     });
     schema
+}
+
+/// The rules that a union stands for, if no two of its branches share a type.
+fn by_type(tree: &Tree, branches: &[Value]) -> Option<Vec<Value>> {
+    let (mut rules, mut seen) = (Vec::new(), Types::NONE);
+    for branch in branches {
+        let types = Some(tree.types(branch)).filter(|it| *it != Types::NONE && !it.meets(seen))?;
+        seen = seen | types;
+        rules.push(json!({"if": {"type": types.names()}, "then": branch}));
+    }
+    rules.push(json!({"type": seen.names()}));
+    Some(rules)
 }
 
 /// Names the argument itself where the error is about its parent, and never repeats its value.

@@ -115,6 +115,13 @@ fn a_letter_that_backslash_w_does_not_match_is_explained() {
 }
 
 #[test]
+fn an_optional_value_is_explained_by_the_branch_of_its_type() {
+    let optional = json!({"anyOf": [record(json!({"a": {"maximum": 5}})), typed("null")]});
+    assert!(sent(&optional, r#"{"a":6}"#).unwrap_err().contains("x.a: the value is greater"));
+    assert!(sent(&optional, "true").unwrap_err().contains("x: the value is not of type"));
+}
+
+#[test]
 fn an_extra_key_may_not_look_like_a_declared_or_reserved_one() {
     let rows =
         json!({"items": {"allOf": [record(json!({"size": {"maximum": 5}, "ID": {}, "id": {}}))]}});

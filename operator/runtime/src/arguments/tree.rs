@@ -16,7 +16,7 @@ pub(crate) struct Tree(Value);
 pub(super) struct Types(u8);
 
 impl Types {
-    const NONE: Self = Self(0);
+    pub(super) const NONE: Self = Self(0);
     pub(super) const NULL: Self = Self(1);
     const BOOLEAN: Self = Self(1 << 1);
     pub(super) const INTEGER: Self = Self(1 << 2);
@@ -63,6 +63,13 @@ impl Types {
 
     pub(super) fn meets(self, other: Self) -> bool {
         self & other != Self::NONE
+    }
+
+    /// As a `type` would list them.
+    pub(super) fn names(self) -> Vec<&'static str> {
+        let number = if self.meets(Self::FRACTION) { "number" } else { "integer" };
+        let names = ["array", "boolean", "null", number, "object", "string"];
+        names.into_iter().filter(|name| self.meets(Self::named(&(*name).into()))).collect()
     }
 
     fn named(name: &Value) -> Self {
@@ -120,6 +127,10 @@ impl Tree {
     pub(crate) fn declares(&self, argument: &str) -> bool {
         let nodes = self.related([self.root()]);
         nodes.iter().any(|node| node["properties"].get(argument).is_some())
+    }
+
+    pub(crate) fn requires(&self, argument: &str) -> bool {
+        listed(&self.0["required"]).iter().any(|required| required == argument)
     }
 
     /// Whether an argument is a list, and cannot be text.

@@ -26,7 +26,7 @@ impl From<CallRefusal> for Failure {
 }
 
 impl Executor {
-    /// The reply, whatever its status. Only [`Tool::outcome`] makes it fit to show.
+    /// The reply, whatever its status. Only [`Executor::result`] makes it fit to show.
     pub async fn call(
         &self,
         caller: &Caller,

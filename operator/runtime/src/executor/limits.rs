@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use countersign_contract::Snapshot;
 use countersign_contract::config::{RateLimit, RuntimeConfig};
 use countersign_upstream::{Budget, Reservation};
 use governor::clock::Clock;
@@ -20,6 +21,8 @@ const DEFAULT_CALLS_IN_FLIGHT: usize = 256;
 const DEFAULT_REQUEST_BYTES: usize = 4 << 20;
 const DEFAULT_REPLY_BYTES: usize = 16 << 20;
 const DEFAULT_BUFFERED_BYTES: usize = 64 << 20;
+/// Past this, Claude Code puts a result in a file.
+const DEFAULT_RESULT_CHARACTERS: usize = 50_000;
 const REPLY_RESERVE: usize = 16 << 20;
 /// A request is held about three times over on its way to a backend.
 const BUFFERED_REQUEST_BYTES: usize = 16 << 20;
@@ -29,6 +32,7 @@ pub struct Limits {
     pub timeout: Duration,
     pub request_bytes: usize,
     pub reply_bytes: usize,
+    result_characters: Option<u32>,
     pub(crate) requests: Budget,
     /// Apart from `requests`, so that strangers cannot use up the customer's.
     pub(crate) page_requests: Budget,
@@ -55,6 +59,7 @@ impl Limits {
             timeout: given.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
             request_bytes,
             reply_bytes,
+            result_characters: given.result_characters,
             requests: Budget::new(BUFFERED_REQUEST_BYTES.max(2 * request_bytes), REQUEST_RESERVE),
             page_requests: Budget::new(0, REQUEST_RESERVE),
             replies: Budget::new(buffered_bytes, REPLY_RESERVE),
@@ -64,6 +69,13 @@ impl Limits {
             rate: rate.map(limiter),
             page_rate: limiter(PAGE_RATE),
         }
+    }
+
+    /// The most characters in a tool's result over MCP. A mutation cannot be made again for the rest.
+    pub(crate) fn result_budget(&self, tool: &Snapshot) -> Option<usize> {
+        let default = tool.budgeted.then_some(DEFAULT_RESULT_CHARACTERS);
+        let budget = self.result_characters.map(|given| given as usize).or(default);
+        budget.filter(|budget| *budget > 0 && !tool.risk.mutates())
     }
 
     /// Counts one request against the rate limit.

@@ -1,12 +1,15 @@
 //! The one way from a caller to a backend.
 //!
 //! Every surface takes the same steps: [`Executor::find`], [`Executor::admit`] (scopes, identity,
-//! arguments), [`Executor::call`] and [`Tool::outcome`], under a [`Record`].
+//! arguments), [`Executor::call`] and [`Executor::result`], under a [`Record`].
 
 mod call;
 #[cfg(any(fuzzing, test))]
 pub(crate) mod fuzzing;
+mod headers;
 mod limits;
+mod next_page;
+mod options;
 mod package;
 mod pins;
 mod reply;
@@ -19,8 +22,8 @@ use std::sync::Arc;
 
 pub use call::Failure;
 use countersign_contract::config::RuntimeConfig;
-use countersign_contract::{Digest, Pack, Schema, Skill, Snapshot};
-use countersign_upstream::{self as upstream, Backend};
+use countersign_contract::{Binding, Digest, Pack, Schema, Skill, Snapshot};
+use countersign_upstream::{self as upstream, Backend, Reply};
 use http::HeaderMap;
 pub use limits::Limits;
 pub use restrictions::Enforcer;
@@ -30,6 +33,7 @@ pub use tool::{Arguments, Tool};
 use self::package::Package;
 use crate::auth::Caller;
 use crate::refusal::{CallRefusal, Code};
+use crate::results::{Notes, ToolResult};
 use crate::secrets::Secrets;
 use crate::telemetry::{Record, Telemetry};
 
@@ -61,7 +65,8 @@ impl Executor {
         secrets: &Secrets,
         telemetry: Arc<Telemetry>,
     ) -> Result<Self, Error> {
-        let package = Package::load(&config)?;
+        let limits = Limits::new(&config);
+        let package = Package::load(&config, &limits)?;
         if let Some(tool) =
             package.tools.iter().find(|tool| !config.backends.contains_key(&tool.source))
         {
@@ -70,7 +75,7 @@ impl Executor {
         Ok(Self {
             has_gateway_policies: package.tools.iter().any(|tool| tool.needs_gateway()),
             backends: backends(&config, secrets)?,
-            limits: Limits::new(&config),
+            limits,
             restrictions: Enforcer::start(config.restrictions_file.clone())?,
             config,
             package,
@@ -143,11 +148,16 @@ impl Executor {
                 "The tool's backend has been removed.",
             ));
         }
-        Ok(Tool::new(usize::MAX, snapshot, String::new()))
+        Ok(Tool::new(usize::MAX, snapshot, String::new(), &self.limits))
+    }
+
+    /// Where a Source passes identity, its credential alone may be able to act as anybody.
+    pub fn requires_person(&self, tool: &Tool) -> bool {
+        tool.requires_user_identity || self.config.backends[&tool.source].spec.requires_person()
     }
 
     pub fn check_identity(&self, caller: &Caller, tool: &Tool) -> Result<(), CallRefusal> {
-        let obstacle = if !tool.requires_user_identity {
+        let obstacle = if !self.requires_person(tool) {
             return Ok(());
         } else if !caller.is_person() {
             "this request has no verified user identity. Sign in as a person; \
@@ -159,6 +169,32 @@ impl Executor {
         };
         let message = format!("{} acts as the signed-in user, and {obstacle}.", tool.name);
         Err(CallRefusal::new(Code::IdentityRequired, message))
+    }
+
+    /// What the caller may see of a reply, with only these `fields` if they name any. Anything but
+    /// success is a refusal.
+    pub fn result(
+        &self,
+        tool: &Tool,
+        arguments: Option<&Arguments>,
+        fields: &[String],
+        mut reply: Reply,
+    ) -> Result<ToolResult, CallRefusal> {
+        let mut notes = match &tool.binding {
+            Binding::Http(binding) if reply.status.is_success() => {
+                headers::notes(tool, binding, self.backend(tool), arguments, &reply)
+            }
+            Binding::Http(_) | Binding::Mcp(_) | Binding::Graphql(_) => Notes::default(),
+        };
+        if let Some(errors) = reply.graphql_errors.take() {
+            notes.say("The operation ran, but part of its result failed: see `errors`.");
+            notes.errors = Some(errors);
+        }
+        if reply.still_open {
+            notes.say("The stream had not ended. These are its events so far.");
+        }
+        let outcome = reply::narrowed(tool.outcome(reply)?, fields);
+        Ok(ToolResult { outcome, notes: notes.if_any() })
     }
 
     /// Every check that comes before a call.

@@ -10,6 +10,7 @@ use countersign_contract::config::RuntimeConfig;
 use countersign_contract::{Digest, FrozenPackage, Pack, Schema, Skill, Snapshot, archive};
 use serde::Deserialize;
 
+use super::limits::Limits;
 use super::pins::{self, Pins};
 use super::tool::Tool;
 
@@ -69,7 +70,7 @@ impl Details {
 }
 
 impl Package {
-    pub(super) fn load(config: &RuntimeConfig) -> Result<Self, Error> {
+    pub(super) fn load(config: &RuntimeConfig, limits: &Limits) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         for file in &config.package_files {
             bytes.extend(std::fs::read(file).map_err(|error| Error::Read(file.clone(), error))?);
@@ -79,7 +80,7 @@ impl Package {
         let mut pins = Pins::new(&config.values);
         let tools = tools.into_iter().enumerate().map(|(index, WithoutOutput(snapshot))| {
             let pinned = pins.members(&snapshot)?;
-            Ok(Arc::new(Tool::new(index, snapshot, pinned)))
+            Ok(Arc::new(Tool::new(index, snapshot, pinned, limits)))
         });
         Ok(Self {
             tools: tools.collect::<Result<_, Error>>()?,

@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use super::call::MAY_HAVE_RUN;
 use super::tool::Tool;
 use super::trim::Fields;
-use crate::outcome::{JsonText, Outcome};
 use crate::refusal::{CallRefusal, Code};
+use crate::results::{JsonText, Outcome, without_lone_surrogates};
 
 const MAX_REASON_BYTES: usize = 2048;
 /// What a trimmed tool may show of a JSON error, beside its own fields.
@@ -31,17 +31,17 @@ struct McpResult<'a> {
 
 impl Tool {
     /// Anything but success is a refusal. Only the approved `response.fields` get through.
-    pub fn outcome(&self, reply: Reply) -> Result<Outcome, CallRefusal> {
+    pub(super) fn outcome(&self, reply: Reply) -> Result<Outcome, CallRefusal> {
         if !reply.status.is_success() {
             return Err(self.http_refusal(&reply));
         }
         if matches!(self.binding, Binding::Mcp(_)) {
-            return self.mcp_outcome(&reply.body);
+            return self.mcp_outcome(&without_lone_surrogates(reply.body));
         }
         if self.response_fields.is_empty() || reply.body.is_empty() {
             return Ok(Outcome::of_http(reply));
         }
-        Ok(self.trimmed(&reply.body))
+        Ok(self.trimmed(&without_lone_surrogates(reply.body)))
     }
 
     fn trimmed(&self, json: &[u8]) -> Outcome {
@@ -113,15 +113,36 @@ impl Tool {
     }
 }
 
+/// Only the fields that the caller asked for. What is not JSON has none, and stays as it is.
+pub(super) fn narrowed(outcome: Outcome, fields: &[String]) -> Outcome {
+    let text;
+    let json = match &outcome {
+        _ if fields.is_empty() => return outcome,
+        Outcome::Json(json) | Outcome::Mcp { structured: Some(json), .. } => json.as_str(),
+        Outcome::Mcp { content, structured: None } => {
+            text = text_of(content.as_str());
+            &text
+        }
+        Outcome::Empty { .. } | Outcome::Text(_) | Outcome::Binary { .. } => return outcome,
+    };
+    let is_record = json.trim_start().starts_with(['{', '[']);
+    match Fields::new(fields.iter().map(String::as_str)).trim(json.as_bytes()) {
+        Ok(kept) if is_record => Outcome::of_bytes("application/json", kept.into(), 200),
+        _ => outcome,
+    }
+}
+
 impl McpResult<'_> {
     fn text(&self) -> String {
-        #[derive(Deserialize)]
-        struct Item {
-            text: Option<String>,
-        }
-        let items =
-            self.content.and_then(|json| serde_json::from_str::<Vec<Item>>(json.get()).ok());
-        let texts: Vec<_> = items.into_iter().flatten().filter_map(|item| item.text).collect();
-        texts.join("\n")
+        self.content.map(|content| text_of(content.get())).unwrap_or_default()
     }
+}
+
+fn text_of(content: &str) -> String {
+    #[derive(Deserialize)]
+    struct Item {
+        text: Option<String>,
+    }
+    let items: Vec<Item> = serde_json::from_str(content).unwrap_or_default();
+    items.into_iter().filter_map(|item| item.text).collect::<Vec<_>>().join("\n")
 }

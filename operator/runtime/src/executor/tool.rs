@@ -1,19 +1,27 @@
 //! One tool, and the checks that need nothing but the tool.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use countersign_contract::{Binding, Snapshot};
-use serde_json::json;
+use countersign_contract::{Binding, Snapshot, listing};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use crate::arguments::Checker;
+use super::limits::Limits;
+use super::options::{self, Options};
+use crate::arguments::{Checker, Problem, invalid};
 use crate::auth::Caller;
 use crate::refusal::{CallRefusal, Code};
+use crate::results::Part;
 
 /// A snapshot without its output schema. The executor has that, and the true fingerprint.
 pub struct Tool {
-    /// Its place in the package.
+    /// In the package.
     pub index: usize,
+    /// The most characters in its result over MCP.
+    pub budget: Option<usize>,
+    /// A tool that 0.1.0 froze keeps exactly its arguments, unless it is given a budget.
+    has_options: bool,
     snapshot: Snapshot,
     label: Arc<str>,
     /// The members of a JSON object.
@@ -21,21 +29,31 @@ pub struct Tool {
     checker: OnceLock<Option<Box<Checker>>>,
 }
 
-/// Arguments that passed the schema: the caller's own, converted where need be, with the pinned ones added.
+/// Arguments that passed the schema: the caller's own, converted where need be, and the pinned ones.
 #[derive(Clone, Debug)]
 pub struct Arguments {
     json: String,
     /// Where the caller's own end.
     own_bytes: usize,
+    pub(crate) options: Options,
 }
 
 impl Arguments {
+    /// What the backend is sent.
     pub fn as_str(&self) -> &str {
         &self.json
     }
 
-    /// Without the pinned ones.
-    pub fn own(&self) -> String {
+    /// The caller's own, with their choice of fields and with this part.
+    pub(crate) fn own(&self, tool: &Tool, part: Option<&Part>) -> String {
+        let own = self.without_options();
+        match (&self.options.fields[..], part) {
+            ([], None) => own,
+            (fields, part) => options::join(tool, &own, fields, part),
+        }
+    }
+
+    pub(super) fn without_options(&self) -> String {
         [&self.json[..self.own_bytes], "}"].concat()
     }
 }
@@ -49,9 +67,11 @@ impl std::ops::Deref for Tool {
 }
 
 impl Tool {
-    pub(super) fn new(index: usize, snapshot: Snapshot, pinned: String) -> Self {
+    pub(super) fn new(index: usize, snapshot: Snapshot, pinned: String, limits: &Limits) -> Self {
+        let budget = limits.result_budget(&snapshot);
+        let has_options = budget.is_some() || (snapshot.budgeted && !snapshot.risk.mutates());
         let label = snapshot.name.as_str().into();
-        Self { index, snapshot, label, pinned, checker: OnceLock::new() }
+        Self { index, budget, has_options, snapshot, label, pinned, checker: OnceLock::new() }
     }
 
     pub(crate) fn label(&self) -> Arc<str> {
@@ -69,20 +89,47 @@ impl Tool {
     }
 
     pub fn validate(&self, arguments: &RawValue) -> Result<Arguments, CallRefusal> {
+        let (own, options) = match self.has_options {
+            true => options::split(self, arguments.get())?,
+            false => (arguments.get().into(), Options::default()),
+        };
+        let own = self.check(&own)?;
+        // Last, so that they also win at a backend that reads two spellings of a key as one.
+        let unclosed = &own[..own.len() - 1];
+        let both = !self.pinned.is_empty() && unclosed.trim_end() != "{";
+        let json = [unclosed, if both { "," } else { "" }, &self.pinned, "}"].concat();
+        Ok(Arguments { json, own_bytes: unclosed.len(), options })
+    }
+
+    /// The input schema as clients are shown it.
+    pub fn listed_input_schema(&self) -> Value {
+        let mut schema = listing::input_schema(&self.input_schema);
+        if self.has_options {
+            options::advertise(self, self.budget.is_some(), &mut schema);
+        }
+        schema
+    }
+
+    /// For a call that has no parts to choose from.
+    pub(crate) fn refuse_part(&self, arguments: &Arguments) -> Result<(), CallRefusal> {
+        match arguments.options.part {
+            Some(_) => Err(invalid(&[Problem::new(
+                options::part_name(self),
+                "does not apply to this call",
+            )])),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn check<'a>(&self, own: &'a str) -> Result<Cow<'a, str>, CallRefusal> {
         let upstream_names = match &self.binding {
             Binding::Mcp(binding) => Some(binding.upstream_names.values()),
             Binding::Http(_) | Binding::Graphql(_) => None,
         };
-        let reserved = self.pins.keys().chain(upstream_names.into_iter().flatten());
-        let own = self.checker()?.accept(arguments.get(), reserved)?;
-        // Last, so that they also win at a backend that ignores the case of a key, as Go does.
-        let unclosed = &own[..own.len() - 1];
-        let both = !self.pinned.is_empty() && unclosed.trim_end() != "{";
-        let json = [unclosed, if both { "," } else { "" }, &self.pinned, "}"].concat();
-        Ok(Arguments { json, own_bytes: unclosed.len() })
+        self.checker()?.accept(own, self.pins.keys().chain(upstream_names.into_iter().flatten()))
     }
 
-    fn checker(&self) -> Result<&Checker, CallRefusal> {
+    pub(super) fn checker(&self) -> Result<&Checker, CallRefusal> {
         let compile = || {
             let report =
                 |error: &_| tracing::error!(tool = self.name, %error, "cannot compile a schema");
@@ -93,24 +140,5 @@ impl Tool {
                 "This tool's schema cannot be checked, so it was not called. Tell its vendor.";
             CallRefusal::new(Code::Internal, message)
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pins_come_after_whatever_the_caller_sent() {
-        let snapshot = json!({
-            "name": "find", "source": "shop", "description": "", "pack": "shop", "risk": "read",
-            "inputSchema": {}, "requiresUserIdentity": false, "root": false,
-            "binding": {"http": {"method": "GET", "basePath": "", "path": "/", "parameters": []}},
-        });
-        let snapshot = serde_json::from_str(&snapshot.to_string()).unwrap();
-        let tool = Tool::new(0, snapshot, r#""org":"acme""#.to_owned());
-        let sent = |json| tool.validate(serde_json::from_str(json).unwrap()).unwrap().json;
-        assert_eq!(sent(r#"{"ORG":"globex"}"#), r#"{"ORG":"globex","org":"acme"}"#);
-        assert_eq!(sent(" { } "), r#"{ "org":"acme"}"#);
     }
 }

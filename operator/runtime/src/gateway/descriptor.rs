@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use countersign_contract::listing::{self, Annotations};
 use countersign_contract::{Digest, Risk, Schema, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,6 +22,7 @@ const EFFECTS: [(&str, &[&str]); 3] = [
 #[derive(Serialize)]
 pub(super) struct Descriptor<'a> {
     id: &'a str,
+    title: String,
     workspace: &'a str,
     pack: &'a str,
     description: &'a str,
@@ -32,6 +34,7 @@ pub(super) struct Descriptor<'a> {
     abridged: bool,
     required_scopes: &'a BTreeSet<String>,
     requires_user_identity: bool,
+    annotations: Annotations,
     action_policy: ActionPolicy<'a>,
     cost_policy: Value,
     async_policy: Value,
@@ -51,18 +54,22 @@ struct ActionPolicy<'a> {
 impl<'a> Descriptor<'a> {
     pub(super) fn new(executor: &'a Executor, tool: &'a Tool, integration: Integration) -> Self {
         let credits = tool.cost.map_or(0, |cost| cost.credits);
+        let annotations = Annotations::of(tool);
+        let listed_output = |schema| Schema::new(listing::output_schema(&schema));
         Self {
+            title: annotations.title.clone(),
+            annotations,
             integration,
             id: &tool.name,
             workspace: &executor.config().installation,
             pack: &tool.pack,
             description: &tool.description,
             fingerprint: executor.fingerprint(tool),
-            input_schema: tool.input_schema.clone(),
-            output_schema: executor.output_schema(tool),
+            input_schema: Schema::new(tool.listed_input_schema()),
+            output_schema: executor.output_schema(tool).map(listed_output),
             abridged: false,
             required_scopes: &tool.scopes,
-            requires_user_identity: tool.requires_user_identity || tool.root,
+            requires_user_identity: executor.requires_person(tool) || tool.root,
             action_policy: ActionPolicy {
                 risk: tool.risk,
                 effect: effect(tool),

@@ -22,8 +22,8 @@ use super::trail::Approved;
 use super::worker::{Poll, Worker};
 use crate::auth::Caller;
 use crate::executor::Executor;
-use crate::outcome::Outcome;
 use crate::refusal::{CallRefusal, Code};
+use crate::results::Outcome;
 use crate::store::{self, Admission, Id, NewRun, Run, RunState, Store};
 use crate::telemetry::Record;
 

@@ -13,8 +13,8 @@ use super::trail::Search;
 use super::turns::Turns;
 use crate::auth::Caller;
 use crate::executor::{Executor, Tool};
-use crate::outcome::Outcome;
 use crate::refusal::CallRefusal;
+use crate::results::Outcome;
 use crate::search::{prose, split_summary};
 use crate::telemetry::Record;
 

@@ -21,6 +21,9 @@ pub(super) struct Job {
     /// Enough of the tool to follow a run and to trim its result, after an upgrade too.
     tool: Snapshot,
     web_url: Option<String>,
+    /// The fields that the caller asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) fields: Vec<String>,
 }
 
 impl Job {
@@ -35,6 +38,7 @@ impl Job {
                 pins: BTreeMap::new(),
                 ..Snapshot::clone(&intent.tool)
             },
+            fields: intent.arguments.options.fields.clone(),
             web_url: intent.web_url_template(),
         }
     }

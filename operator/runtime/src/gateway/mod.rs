@@ -57,7 +57,7 @@ use self::evidence::EvidenceLog;
 use self::find::Finder;
 use self::housekeeping::Housekeeper;
 use self::request::parse;
-pub use self::request::tools;
+pub use self::request::{Transport, tools};
 use self::run::Runner;
 use self::runs::Runs;
 use self::signer::Signer;
@@ -65,8 +65,8 @@ use self::turns::Turns;
 use self::worker::Worker;
 use crate::auth::{Caller, Oidc};
 use crate::executor::Executor;
-use crate::outcome::Outcome;
 use crate::refusal::CallRefusal;
+use crate::results::Outcome;
 use crate::secrets::Secrets;
 use crate::store::{Journal, Store};
 use crate::telemetry::Record;
@@ -176,6 +176,7 @@ impl Gateway {
     pub async fn call_tool(
         &self,
         caller: &Caller,
+        transport: Transport,
         name: &str,
         arguments: &RawValue,
         record: &mut Record,
@@ -185,16 +186,24 @@ impl Gateway {
         let converted = &mut String::new();
         // Boxed, so that a run does not carry the state of the others around.
         match name {
-            "tools_run" => runner.run(caller, parse(name, arguments, converted)?, record).await,
+            "tools_run" => {
+                runner.run(caller, transport, parse(name, arguments, converted)?, record).await
+            }
+            "tools_read" => {
+                Box::pin(runner.read(caller, transport, parse(name, arguments, converted)?, record))
+                    .await
+            }
             "tools_search" => {
                 Box::pin(finder.search(caller, parse(name, arguments, converted)?, record)).await
             }
             "tools_get" => {
                 Box::pin(finder.get(caller, parse(name, arguments, converted)?, record)).await
             }
-            "runs_get" => Box::pin(runs.read(caller, parse(name, arguments, converted)?)).await,
+            "runs_get" => {
+                Box::pin(runs.read(caller, transport, parse(name, arguments, converted)?)).await
+            }
             "runs_cancel" => {
-                Box::pin(runs.cancel(caller, parse(name, arguments, converted)?)).await
+                Box::pin(runs.cancel(caller, transport, parse(name, arguments, converted)?)).await
             }
             _ => Err(CallRefusal::unknown_tool(name)),
         }

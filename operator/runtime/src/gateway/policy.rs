@@ -61,11 +61,20 @@ pub(super) fn check_key(key: Option<&str>, tool: &Snapshot) -> Result<(), CallRe
     Err(CallRefusal::new(Code::InvalidRequest, message).with(json!({"fields": [field]})))
 }
 
+/// Clients call `tools_read` without asking their user, so it neither changes nor spends anything.
+pub(super) fn check_free_read(tool: &Snapshot) -> Result<(), CallRefusal> {
+    if Mode::default_for(tool).is_some() && tool.cost.is_none() {
+        return Ok(());
+    }
+    let message = format!("{} is not a read that costs nothing. Run it with tools_run.", tool.name);
+    Err(CallRefusal::new(Code::Forbidden, message))
+}
+
 /// What a live run needs beyond valid params.
-pub(super) fn requirements(tool: &Snapshot) -> Vec<&'static str> {
+pub(super) fn requirements(tool: &Snapshot, requires_person: bool) -> Vec<&'static str> {
     let priced = tool.cost.is_some();
     let all = [
-        ("identity", tool.requires_user_identity || tool.root),
+        ("identity", requires_person || tool.root),
         ("idempotency_key", tool.root),
         ("approval", tool.root),
         ("quote", priced),

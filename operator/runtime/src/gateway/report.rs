@@ -11,9 +11,13 @@ use super::policy::Mode;
 use super::trail::Trail;
 use super::web_url;
 use crate::executor::Failure;
-use crate::outcome::{JsonText, Outcome};
 use crate::refusal::{CallRefusal, Code};
+use crate::results::{JsonText, Notes, Outcome, Part, ToolResult, Window};
 use crate::store::{Event, Id, RunState};
+
+/// Upper bounds on the characters of a report's fields of fixed length, and of each event.
+const USUAL_FIELDS: usize = 240;
+const EVENT: usize = 80;
 
 /// The reply of a live run and of `runs_get`. A run in the store keeps it, to give it again.
 #[derive(Serialize, Deserialize)]
@@ -26,6 +30,8 @@ pub(super) struct RunReport {
     /// Written by [`RunReport::to_json`].
     #[serde(default, skip_serializing, deserialize_with = "even_null")]
     pub(super) result: Option<JsonText>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notes: Option<Box<Notes>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) error: Option<CallRefusal>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,6 +60,7 @@ impl RunReport {
             status: trail.status,
             run_id: trail.run_id.clone(),
             result: None,
+            notes: None,
             error: None,
             web_url: None,
             receipt: Receipt { id: trail.receipt_id.clone(), credits: trail.credits },
@@ -66,6 +73,38 @@ impl RunReport {
             Some(result) => JsonText::object(self, "result", result),
             None => JsonText::of(self),
         }
+    }
+
+    /// Cuts the result to a budget. The later parts come from calls with `arguments_for`.
+    pub(super) fn cut(
+        &mut self,
+        budget: usize,
+        part: Option<&Part>,
+        tool: Option<&str>,
+        arguments_for: &dyn Fn(&Part) -> String,
+    ) -> Result<(), CallRefusal> {
+        let Some(json) = self.result.take() else { return Ok(()) };
+        let whole = ToolResult { outcome: Outcome::Json(json), notes: self.notes.take() };
+        let events = self.events.as_ref().map_or(0, Vec::len);
+        let overhead = USUAL_FIELDS
+            + self.id.len()
+            + self.web_url.as_ref().map_or(0, String::len)
+            + events * EVENT;
+        let part = whole.through(&Window { budget, overhead, part, arguments_for, tool })?;
+        (self.result, self.notes) = (Some(part.outcome.into_json()), part.notes);
+        Ok(())
+    }
+
+    /// A stored run's later parts come from the store, so that it is neither made nor paid for again.
+    pub(super) fn cut_stored(
+        &mut self,
+        budget: usize,
+        part: Option<&Part>,
+    ) -> Result<(), CallRefusal> {
+        let run_id = self.run_id.clone();
+        let arguments_for =
+            |part: &Part| json!({"run_id": run_id, "part": part.to_string()}).to_string();
+        self.cut(budget, part, Some("runs_get"), &arguments_for)
     }
 
     /// To the caller who waited for it, a run that did not succeed is a refusal.
@@ -97,14 +136,14 @@ pub(super) struct Conclusion {
     state: RunState,
     pub(super) reach: Reach,
     backend_status: Option<u16>,
-    result: Option<Result<Outcome, CallRefusal>>,
+    result: Option<Result<ToolResult, CallRefusal>>,
 }
 
 impl Conclusion {
     pub(super) fn of(
         reply: Result<Reply, Failure>,
         risk: Risk,
-        read: impl FnOnce(Reply) -> Result<Outcome, CallRefusal>,
+        read: impl FnOnce(Reply) -> Result<ToolResult, CallRefusal>,
     ) -> Self {
         let (status, sent, result) = match reply {
             Ok(reply) => (Some(reply.status), true, read(reply)),
@@ -153,7 +192,8 @@ impl Conclusion {
         }
         let mut report = RunReport::of(trail);
         match self.result {
-            Some(Ok(outcome)) => {
+            Some(Ok(ToolResult { outcome, notes })) => {
+                report.notes = notes;
                 let result = report.result.insert(outcome.into_json());
                 report.web_url = web_url.and_then(|url| web_url::with_result(url, result.as_str()));
             }

@@ -43,8 +43,48 @@ pub(super) struct RunRequest<'a> {
 impl<'a> Request<'a> for RunRequest<'a> {
     fn is_within_bounds(&self) -> bool {
         self.idempotency_key.as_ref().is_none_or(|key| (1..=255).contains(&key.chars().count()))
-            && self.params.is_none_or(|params| params.get().starts_with('{'))
+            && is_object(self.params)
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReadRequest<'a> {
+    #[serde(borrow)]
+    id: Cow<'a, str>,
+    params: Option<&'a RawValue>,
+    tool_turn_token: Option<String>,
+}
+
+impl<'a> Request<'a> for ReadRequest<'a> {
+    fn is_within_bounds(&self) -> bool {
+        is_object(self.params)
+    }
+}
+
+impl<'a> From<ReadRequest<'a>> for RunRequest<'a> {
+    fn from(ReadRequest { id, params, tool_turn_token }: ReadRequest<'a>) -> Self {
+        Self {
+            id,
+            params,
+            tool_turn_token,
+            mode: None,
+            max_credits: None,
+            quote: None,
+            idempotency_key: None,
+        }
+    }
+}
+
+fn is_object(params: Option<&RawValue>) -> bool {
+    params.is_none_or(|params| params.get().starts_with('{'))
+}
+
+/// How a request came. Only over MCP is a long result given in parts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Mcp,
+    Rest,
 }
 
 /// The arguments of one of the gateway's own tools.
@@ -83,8 +123,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_listed_tools_are_the_reserved_ones() {
-        let names: Vec<_> = tools().into_iter().map(|tool| tool["name"].clone()).collect();
+    fn the_listed_tools_are_the_reserved_ones_and_tools_read() {
+        let mut names: Vec<_> = tools().into_iter().map(|tool| tool["name"].clone()).collect();
+        names.retain(|name| name != "tools_read");
         assert_eq!(names, RESERVED_TOOL_NAMES);
     }
 }

@@ -13,7 +13,7 @@ use http::{HeaderValue, StatusCode};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Gateway, approval};
+use super::{Gateway, Transport, approval};
 use crate::address::BaseUrl;
 use crate::auth::Caller;
 use crate::refusal::{CallRefusal, Code};
@@ -33,6 +33,7 @@ pub(crate) fn api(gateway: &Shared) -> Router {
         .route("/v1/tools/search", from_body("tools_search"))
         .route("/v1/tools/get", from_body("tools_get"))
         .route("/v1/tools/run", from_body("tools_run"))
+        .route("/v1/tools/read", from_body("tools_read"))
         .route("/v1/tools/runs/{run_id}", get(|call, id| about_run(call, "runs_get", id)))
         .route(
             "/v1/tools/runs/{run_id}/cancel",
@@ -54,7 +55,7 @@ pub(crate) fn pages(gateway: &Shared) -> Router {
     approval::routes().with_state(Arc::clone(&gateway.approvals)).route("/storez", health)
 }
 
-/// A call of one of the five tools.
+/// A call of one of the gateway's tools.
 struct ToolCall {
     gateway: Shared,
     caller: Caller,
@@ -79,7 +80,9 @@ impl ToolCall {
     async fn answer(mut self, tool: &str, arguments: &[u8]) -> RestResult {
         let outcome = match serde_json::from_slice::<&RawValue>(arguments) {
             Ok(arguments) => {
-                self.gateway.call_tool(&self.caller, tool, arguments, &mut self.record).await
+                self.gateway
+                    .call_tool(&self.caller, Transport::Rest, tool, arguments, &mut self.record)
+                    .await
             }
             Err(error) => Err(CallRefusal::new(
                 Code::InvalidRequest,
@@ -168,7 +171,7 @@ async fn evidence(
 async fn description(Extension(base): Extension<BaseUrl>) -> Json<Value> {
     let mut document: Value =
         serde_json::from_str(include_str!("openapi.json")).expect("openapi.json is JSON");
-    let requests = ["SearchRequest", "GetRequest", "RunRequest"];
+    let requests = ["SearchRequest", "GetRequest", "RunRequest", "ReadRequest"];
     for (name, mut tool) in requests.into_iter().zip(super::tools()) {
         let mut schema = tool["inputSchema"].take();
         let properties = schema["properties"].as_object_mut();

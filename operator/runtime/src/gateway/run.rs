@@ -13,14 +13,15 @@ use super::intent::Intent;
 use super::params;
 use super::policy::{self, Mode};
 use super::readiness::Integration;
-use super::report::Conclusion;
-use super::request::RunRequest;
+use super::report::{Conclusion, RunReport};
+use super::request::{ReadRequest, RunRequest, Transport};
+use super::stored::stored;
 use super::trail::Trail;
 use super::turns::Turns;
 use crate::auth::Caller;
 use crate::executor::{Executor, Tool};
-use crate::outcome::Outcome;
 use crate::refusal::{CallRefusal, Code};
+use crate::results::Outcome;
 use crate::store::RunState;
 use crate::telemetry::Record;
 
@@ -33,9 +34,24 @@ pub(super) struct Runner {
 }
 
 impl Runner {
+    pub(super) async fn read(
+        &self,
+        caller: &Caller,
+        transport: Transport,
+        request: ReadRequest<'_>,
+        record: &mut Record,
+    ) -> Result<Outcome, CallRefusal> {
+        let request = RunRequest::from(request);
+        let tool = self.executor.find(&request.id)?;
+        record.tool(tool.label(), tool.risk);
+        policy::check_free_read(tool)?;
+        self.run(caller, transport, request, record).await
+    }
+
     pub(super) async fn run(
         &self,
         caller: &Caller,
+        transport: Transport,
         request: RunRequest<'_>,
         record: &mut Record,
     ) -> Result<Outcome, CallRefusal> {
@@ -44,14 +60,28 @@ impl Runner {
         }
         let intent = self.admit(caller, &request, record)?;
         let mode = Mode::choose(request.mode, &intent.tool)?;
-        if mode == Mode::Live && !intent.tool.needs_gateway() && request.idempotency_key.is_none() {
-            return self.run_plain(intent, record).await;
+        let is_plain = !intent.tool.needs_gateway() && request.idempotency_key.is_none();
+        let budget = intent.tool.budget.filter(|_| transport == Transport::Mcp);
+        if !is_plain || budget.is_none() {
+            intent.tool.refuse_part(&intent.arguments)?;
+        }
+        if mode == Mode::Live && is_plain {
+            return self.run_plain(intent, budget, record).await;
         }
         self.executor.check_sendable(&intent.tool, &intent.arguments)?;
         match mode {
-            Mode::SmokeTest => Ok(Outcome::json(&rehearsal(&intent.tool, mode, &[]))),
+            Mode::SmokeTest => Ok(Outcome::json(&self.rehearsal(&intent.tool, mode, &[]))),
             Mode::DryRun => Box::pin(self.dry_run(&intent, &request, record)).await,
-            Mode::Live => Box::pin(self.durable.run(intent, &request, record)).await,
+            Mode::Live => {
+                match (Box::pin(self.durable.run(intent, &request, record)).await?, budget) {
+                    (Outcome::Json(json), Some(budget)) if json.len() > budget => {
+                        let mut report: RunReport = stored(json.as_str())?;
+                        report.cut_stored(budget, None)?;
+                        report.into_outcome()
+                    }
+                    (outcome, _) => Ok(outcome),
+                }
+            }
         }
     }
 
@@ -81,7 +111,7 @@ impl Runner {
         let given =
             request.params.map_or_else(|| serde_json::from_str("{}"), Ok).map_err(unreadable)?;
         let arguments = tool.validate(given)?;
-        let params = params::canonical(&arguments.own()).map_err(unreadable)?;
+        let params = params::canonical(&arguments.own(tool, None)).map_err(unreadable)?;
         let trail = Trail::new(&self.executor, caller, tool, &turn, &delivery.query, &params);
         record.note("turn", &trail.turn_id);
         Ok(Intent { caller: caller.clone(), tool: Arc::clone(tool), arguments, params, trail })
@@ -112,7 +142,7 @@ impl Runner {
                 );
             }
         }
-        let mut reply = rehearsal(tool, Mode::DryRun, &checked);
+        let mut reply = self.rehearsal(tool, Mode::DryRun, &checked);
         if let Some(cost) = cost {
             reply["cost"] = cost;
         }
@@ -133,7 +163,12 @@ impl Runner {
         Err(CallRefusal::new(Code::ProviderNotReady, message).with(details))
     }
 
-    async fn run_plain(&self, intent: Intent, record: &mut Record) -> Result<Outcome, CallRefusal> {
+    async fn run_plain(
+        &self,
+        intent: Intent,
+        budget: Option<usize>,
+        record: &mut Record,
+    ) -> Result<Outcome, CallRefusal> {
         let web_url = intent.web_url_template();
         let Intent { caller, tool, arguments, trail, .. } = intent;
         record.note("receipt", trail.receipt_id.as_str());
@@ -144,15 +179,32 @@ impl Runner {
         }
         let mut run = Witnessed { evidence: &self.evidence, trail: Some(trail) };
         let reply = self.executor.call(&caller, &tool, &arguments, record).await;
-        let conclusion = Conclusion::of(reply, tool.risk, |reply| tool.outcome(reply));
+        let options = &arguments.options;
+        let result = |reply| self.executor.result(&tool, Some(&arguments), &options.fields, reply);
+        let conclusion = Conclusion::of(reply, tool.risk, result);
         let mut trail = run.trail.take().expect("only this function takes the trail");
-        let report = conclusion.report(&mut trail, web_url.as_deref());
+        let mut report = conclusion.report(&mut trail, web_url.as_deref());
         let is_behind = self.evidence.keep(&trail, Some(&report));
         // What changed something is on record before anybody hears of it.
         if is_behind || tool.risk.mutates() {
             self.evidence.flush().await;
         }
+        if let Some(budget) = budget {
+            report.cut(budget, options.part.as_ref(), None, &|part| {
+                arguments.own(&tool, Some(part))
+            })?;
+        }
         report.into_outcome()
+    }
+
+    fn rehearsal(&self, tool: &Tool, mode: Mode, also_checked: &[&str]) -> serde_json::Value {
+        json!({
+            "id": tool.name,
+            "mode": mode,
+            "status": "passed",
+            "checked": ([&["turn", "scopes", "schema"], also_checked].concat()),
+            "live_requires": policy::requirements(tool, self.executor.requires_person(tool)),
+        })
     }
 }
 
@@ -168,14 +220,4 @@ impl Drop for Witnessed<'_> {
             self.evidence.keep(&Trail { status: RunState::Unknown, ..trail }, None);
         }
     }
-}
-
-fn rehearsal(tool: &Tool, mode: Mode, also_checked: &[&str]) -> serde_json::Value {
-    json!({
-        "id": tool.name,
-        "mode": mode,
-        "status": "passed",
-        "checked": ([&["turn", "scopes", "schema"], also_checked].concat()),
-        "live_requires": policy::requirements(tool),
-    })
 }

@@ -7,19 +7,20 @@ use tokio_util::task::TaskTracker;
 
 use super::job::Job;
 use super::report::{Conclusion, RunReport};
-use super::request::Request;
+use super::request::{Request, Transport};
 use super::stored::stored;
 use super::worker::Worker;
 use crate::auth::Caller;
 use crate::executor::Executor;
-use crate::outcome::Outcome;
 use crate::refusal::{CallRefusal, Code};
+use crate::results::{Outcome, Part};
 use crate::store::{Id, Run, RunState, Store};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RunReference {
     run_id: String,
+    part: Option<Part>,
 }
 
 impl Request<'_> for RunReference {}
@@ -35,6 +36,7 @@ impl Runs {
     pub(super) async fn read(
         &self,
         caller: &Caller,
+        transport: Transport,
         reference: RunReference,
     ) -> Result<Outcome, CallRefusal> {
         let run = self.own_run(caller, &reference).await?;
@@ -45,12 +47,17 @@ impl Runs {
             self.executor.restrictions().check(job.tool())?;
         }
         report.events = Some(self.store.events(&id).await?);
+        let budget = self.executor.limits().result_budget(job.tool());
+        if let Some(budget) = budget.filter(|_| transport == Transport::Mcp) {
+            report.cut_stored(budget, reference.part.as_ref())?;
+        }
         Ok(Outcome::Json(report.to_json()))
     }
 
     pub(super) async fn cancel(
         &self,
         caller: &Caller,
+        transport: Transport,
         reference: RunReference,
     ) -> Result<Outcome, CallRefusal> {
         let run = self.own_run(caller, &reference).await?;
@@ -58,7 +65,7 @@ impl Runs {
         if run.state == RunState::Running && job.deadline.is_some() {
             self.store.finish(&run.id, &job.end(Conclusion::cancelled()).1).await?;
         }
-        self.read(caller, reference).await
+        self.read(caller, transport, reference).await
     }
 
     /// A run as it stands. An abandoned one is resumed if it can be, and else ends as unknown: it

@@ -15,8 +15,8 @@ use super::job::Job;
 use super::report::{Conclusion, Reach};
 use crate::auth::Caller;
 use crate::executor::{Executor, Failure, Tool};
-use crate::outcome::Outcome;
 use crate::refusal::{CallRefusal, Code};
+use crate::results::Outcome;
 use crate::store::{self, Id, LEASE, Store};
 use crate::telemetry::Record;
 
@@ -69,7 +69,9 @@ impl Worker {
             let accepted = reply.as_ref().ok().filter(|_| job.deadline.is_some());
             let Some((reply, location)) = accepted.and_then(|it| Some((it, pending_at(it)?)))
             else {
-                return Some(Conclusion::of(reply, tool.risk, |reply| tool.outcome(reply)));
+                return Some(Conclusion::of(reply, tool.risk, |reply| {
+                    self.executor.result(tool, Some(arguments), &job.fields, reply)
+                }));
             };
             record.timeout = None;
             self.note_location(id, location).await;
@@ -145,8 +147,9 @@ impl Worker {
                     }
                 }
                 Ok(reply) => {
-                    let mut conclusion =
-                        Conclusion::of(Ok(reply), Risk::Read, |it| tool.outcome(it));
+                    let mut conclusion = Conclusion::of(Ok(reply), Risk::Read, |reply| {
+                        self.executor.result(&tool, None, &job.fields, reply)
+                    });
                     conclusion.reach = Reach::MayHaveRun;
                     return Some(conclusion);
                 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use countersign_contract::RESERVED_TOOL_NAMES;
 use futures::future::pending;
 use serde_json::value::RawValue;
 
@@ -14,8 +13,9 @@ use super::wire::Wire;
 use super::{Endpoint, list, result};
 use crate::auth::Caller;
 use crate::executor::Tool;
-use crate::outcome::Outcome;
+use crate::gateway::Transport;
 use crate::refusal::{CallRefusal, Code};
+use crate::results::{ToolResult, Window};
 use crate::telemetry::Record;
 
 /// Progress that a slow client has not read by then is dropped.
@@ -36,20 +36,21 @@ impl Endpoint {
         call: ToolCall<'_>,
         mut record: Record,
     ) -> Result<Wire, RpcError> {
-        let is_gateways =
-            RESERVED_TOOL_NAMES.contains(&call.name) && list::has_gateway(&self.executor);
-        let outcome = if is_gateways {
+        let is_gateways = list::is_gateways(&self.executor, call.name);
+        let result: Result<(ToolResult, _), _> = if is_gateways {
+            let ToolCall { caller, name, arguments, .. } = call;
+            let called =
+                self.gateway.call_tool(caller, Transport::Mcp, name, arguments, &mut record);
             // Boxed, so that a direct call does not carry the gateway's state around.
-            Box::pin(self.gateway.call_tool(call.caller, call.name, call.arguments, &mut record))
-                .await
+            Box::pin(called).await.map(|outcome| (outcome.into(), true))
         } else {
             self.call_directly(call, &mut record).await
         };
-        match outcome {
-            Ok(mut outcome) => {
+        match result {
+            Ok((mut result, always_structured)) => {
                 record.succeeded();
-                outcome.count_against(&self.executor.limits().replies);
-                Ok(result::success(outcome, call.revision))
+                result.outcome.count_against(&self.executor.limits().replies);
+                Ok(result::success(result, call.revision, always_structured))
             }
             Err(refusal) => {
                 record.refused(&refusal);
@@ -81,11 +82,12 @@ impl Endpoint {
         Watched { token: token.to_owned(), progress, call: Box::pin(call) }
     }
 
+    /// Also says whether programs may count on `structuredContent`, as they could under 0.1.0.
     async fn call_directly(
         &self,
         call: ToolCall<'_>,
         record: &mut Record,
-    ) -> Result<Outcome, CallRefusal> {
+    ) -> Result<(ToolResult, bool), CallRefusal> {
         let tool = self.executor.find(call.name)?;
         record.tool(tool.label(), tool.risk);
         if !list::is_direct(&self.executor, tool) {
@@ -94,13 +96,28 @@ impl Endpoint {
             return Err(CallRefusal::new(Code::NotFound, message));
         }
         let arguments = self.executor.admit(call.caller, tool, call.arguments)?;
-        tokio::select! {
+        if tool.budget.is_none() {
+            tool.refuse_part(&arguments)?;
+        }
+        let reply = tokio::select! {
             biased;
             reply = self.executor.call(call.caller, tool, &arguments, record) => {
-                tool.outcome(reply.map_err(|failure| failure.refusal)?)
+                reply.map_err(|failure| failure.refusal)?
             }
-            () = self.cancelled(call, tool) => Err(CallRefusal::new(Code::Cancelled, "The call was cancelled.")),
+            () = self.cancelled(call, tool) => {
+                return Err(CallRefusal::new(Code::Cancelled, "The call was cancelled."));
+            }
+        };
+        let options = &arguments.options;
+        let mut result = self.executor.result(tool, Some(&arguments), &options.fields, reply)?;
+        if let Some(budget) = tool.budget {
+            let (part, arguments_for) =
+                (options.part.as_ref(), |it: &_| arguments.own(tool, Some(it)));
+            let window =
+                Window { budget, overhead: 0, part, arguments_for: &arguments_for, tool: None };
+            result = result.through(&window)?;
         }
+        Ok((result, !tool.budgeted))
     }
 
     async fn cancelled(&self, call: ToolCall<'_>, tool: &Tool) {

@@ -9,7 +9,7 @@ use super::response::{NO_ID, RpcResponse};
 use super::result;
 use super::revision::Revision;
 use super::wire::Wire;
-use crate::outcome::Outcome;
+use crate::results::Outcome;
 
 /// Any body can be answered, under its own id. Returns its arguments.
 pub(crate) fn request(body: &[u8]) -> Option<&str> {
@@ -30,7 +30,7 @@ pub(crate) fn request(body: &[u8]) -> Option<&str> {
 pub(crate) fn reply(body: &[u8]) {
     let outcome = Outcome::of_bytes("application/json", Bytes::copy_from_slice(body), 200);
     for revision in Revision::ALL {
-        assert_answers(NO_ID, Ok(result::success(outcome.clone(), revision)));
+        assert_answers(NO_ID, Ok(result::success(outcome.clone().into(), revision, false)));
     }
 }
 

@@ -4,29 +4,25 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use countersign_contract::config::{Restrictions, Surface};
-use countersign_contract::{Risk, Schema, Snapshot};
+use countersign_contract::listing::Annotations;
+use countersign_contract::{RESERVED_TOOL_NAMES, Snapshot};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::executor::Executor;
+use crate::executor::{Executor, Tool};
 use crate::{gateway, lock};
 
 #[derive(Default)]
 pub(super) struct ToolList(Mutex<Option<(Arc<Restrictions>, Bytes)>>);
 
 #[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-enum Entry<'a> {
-    Packaged { name: &'a str, description: &'a str, input_schema: &'a Schema, annotations: Hints },
-    Gateway(&'a Value),
-}
-
-#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Hints {
-    read_only_hint: bool,
-    destructive_hint: bool,
-    idempotent_hint: bool,
+struct Entry<'a> {
+    name: &'a str,
+    title: &'a str,
+    description: &'a str,
+    input_schema: Value,
+    annotations: &'a Annotations,
 }
 
 impl ToolList {
@@ -48,9 +44,15 @@ pub(super) fn is_direct(executor: &Executor, tool: &Snapshot) -> bool {
     !is_catalog(executor) && !tool.needs_gateway()
 }
 
-/// Whether the gateway's tools are listed and may be called.
-pub(super) fn has_gateway(executor: &Executor) -> bool {
-    is_catalog(executor) || executor.has_gateway_policies()
+/// Whether a name is that of a gateway tool which is listed and may be called.
+///
+/// `tools_read` is not reserved, since 0.1.0 let a package's own tool have that name. It is offered
+/// only in the catalog, where no such tool is listed.
+pub(super) fn is_gateways(executor: &Executor, name: &str) -> bool {
+    match is_catalog(executor) {
+        true => name == "tools_read" || RESERVED_TOOL_NAMES.contains(&name),
+        false => executor.has_gateway_policies() && RESERVED_TOOL_NAMES.contains(&name),
+    }
 }
 
 fn is_catalog(executor: &Executor) -> bool {
@@ -59,32 +61,31 @@ fn is_catalog(executor: &Executor) -> bool {
 
 fn serialise(executor: &Executor, restrictions: &Restrictions) -> Bytes {
     let tools = executor.tools().iter();
-    let direct = tools.filter(|tool| restrictions.allows(tool) && is_direct(executor, tool));
-    let packaged = direct.map(|tool| Entry::Packaged {
-        name: &tool.name,
-        description: &tool.description,
-        input_schema: &tool.input_schema,
-        annotations: Hints {
-            read_only_hint: tool.risk == Risk::Read,
-            destructive_hint: tool.risk == Risk::Destructive,
-            idempotent_hint: tool.risk == Risk::Read,
-        },
-    });
-    let gateway = if has_gateway(executor) { gateway::tools() } else { Vec::new() };
-    let entries: Vec<_> = packaged.chain(gateway.iter().map(Entry::Gateway)).collect();
+    let direct: Vec<_> =
+        tools.filter(|tool| restrictions.allows(tool) && is_direct(executor, tool)).collect();
     // Growing the buffer step by step would leave several times its size resident.
-    let mut json = Vec::with_capacity(entries.iter().map(Entry::rough_length).sum());
-    serde_json::to_writer(&mut json, &entries).expect("a tool list serialises");
+    let room =
+        |tool: &&Arc<Tool>| tool.description.len() + tool.input_schema.as_str().len() * 5 / 4 + 640;
+    let mut json = Vec::with_capacity(direct.iter().map(room).sum());
+    json.push(b'[');
+    // One at a time, since a schema as a tree is ten times its text.
+    for tool in direct {
+        let annotations = &Annotations::of(tool);
+        let (name, description, title) = (&tool.name, &tool.description, &annotations.title);
+        let input_schema = tool.listed_input_schema();
+        append(&mut json, &Entry { name, title, description, input_schema, annotations });
+    }
+    for tool in gateway::tools() {
+        if tool["name"].as_str().is_some_and(|name| is_gateways(executor, name)) {
+            append(&mut json, &tool);
+        }
+    }
+    json.pop_if(|last| *last == b',');
+    json.push(b']');
     json.into()
 }
 
-impl Entry<'_> {
-    fn rough_length(&self) -> usize {
-        match self {
-            Self::Packaged { description, input_schema, .. } => {
-                description.len() + input_schema.as_str().len() + 256
-            }
-            Self::Gateway(_) => 0,
-        }
-    }
+fn append(list: &mut Vec<u8>, entry: &impl Serialize) {
+    serde_json::to_writer(&mut *list, entry).expect("a tool serialises");
+    list.push(b',');
 }

@@ -202,10 +202,10 @@ impl Endpoint {
                 .value(&self.server_info())
                 .text("}")
                 .text(CACHEABLE)),
-            // With no handshake to tell them better, clients ask for these too.
-            ("prompts/list", false) => listed(r#"{"prompts":"#, "[]".into()),
-            ("resources/list", false) => listed(r#"{"resources":"#, "[]".into()),
-            ("resources/templates/list", false) => listed(r#"{"resourceTemplates":"#, "[]".into()),
+            // Clients ask for these whatever the capabilities say, and show an error as a failure.
+            ("prompts/list", _) => listed(r#"{"prompts":"#, "[]".into()),
+            ("resources/list", _) => listed(r#"{"resources":"#, "[]".into()),
+            ("resources/templates/list", _) => listed(r#"{"resourceTemplates":"#, "[]".into()),
             ("prompts/get" | "resources/read", false) => {
                 let mut error = RpcError::invalid_params("Not found: this server has only tools.");
                 error.data = params.uri.as_deref().map(|uri| json!({"uri": uri})).into();

@@ -1,25 +1,54 @@
 //! The result of `tools/call`.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::revision::Revision;
 use super::wire::Wire;
-use crate::outcome::Outcome;
 use crate::refusal::CallRefusal;
+use crate::results::{JsonText, Notes, Outcome, ToolResult, is_shown_as_media};
 
-pub(super) fn success(outcome: Outcome, revision: Revision) -> Wire {
-    let (content, structured) = match outcome {
+const NOTES_KEY: &str = "_notes";
+const RESOURCE_URI: &str = "countersign://reply";
+
+/// The body is the first item of `content`, and any notes are the last.
+///
+/// Some clients show the model `structuredContent` alone. So an object there gains the notes, and
+/// what cannot take them is left out, unless `always_structured`. A part is never sent twice over.
+pub(super) fn success(result: ToolResult, revision: Revision, always_structured: bool) -> Wire {
+    let ToolResult { outcome, notes } = result;
+    let is_part = notes.as_ref().is_some_and(|notes| notes.is_part);
+    let (mut content, mut structured) = match outcome {
         Outcome::Empty { status } => {
             (text(format!("The call succeeded (HTTP {status}) with no content.").into()), None)
         }
-        Outcome::Json(json) => (text(json.clone().into_bytes()), Some(json)),
+        Outcome::Json(json) => (text(json.clone().into_bytes()), Some(json.into_bytes())),
         Outcome::Text(reply) => (text(reply.into_bytes()), None),
-        Outcome::Binary { media_type, bytes } => (file(&media_type, bytes), None),
+        Outcome::Binary { media_type, bytes } => (file(&media_type, bytes, is_part), None),
         Outcome::Mcp { content, structured } => {
-            (Wire::new().text(r#"{"content":"#).text(content.into_bytes()), structured)
+            (upstream_items(content), structured.map(JsonText::into_bytes))
         }
     };
-    finish(content, structured.map(|json| json.into_bytes()), revision, r#","isError":false"#)
+    if let Some(notes) = notes {
+        let item = Bytes::from(format!(r#"{{"{NOTES_KEY}":{}}}"#, JsonText::of(&notes).as_str()));
+        let noted = |json: Bytes| with_notes(&json, &notes).or(always_structured.then_some(json));
+        structured = structured.filter(|_| !is_part).and_then(noted);
+        content = content.text(",").then(text(item));
+    }
+    finish(content, structured, revision, r#","isError":false"#)
+}
+
+fn with_notes(json: &[u8], notes: &Notes) -> Option<Bytes> {
+    let key = format!("\"{NOTES_KEY}\"");
+    let members = json.trim_ascii().strip_prefix(b"{")?.trim_ascii_start();
+    let comma = if members == b"}" { "" } else { "," };
+    let start = format!("{{{key}:{}{comma}", JsonText::of(notes).as_str());
+    let is_free = memchr::memmem::find(members, key.as_bytes()).is_none();
+    is_free.then(|| [start.as_bytes(), members].concat().into())
 }
 
 /// The model reads the message; a program finds the code in `structuredContent`.
@@ -35,30 +64,61 @@ pub(super) fn gateway_failure(refusal: &CallRefusal, revision: Revision) -> Wire
 }
 
 fn text(text: Bytes) -> Wire {
-    Wire::new().text(r#"{"content":[{"type":"text","text":""#).escaped(text).text(r#""}]"#)
+    Wire::new().text(r#"{"type":"text","text":""#).escaped(text).text(r#""}"#)
 }
 
-fn file(media_type: &str, bytes: Bytes) -> Wire {
-    let start = Wire::new().text(r#"{"content":[{"type":"#);
-    match media_type.split_once('/') {
-        Some((kind @ ("image" | "audio"), _)) => {
+fn file(media_type: &str, bytes: Bytes, is_part: bool) -> Wire {
+    let start = Wire::new().text(r#"{"type":"#);
+    match media_type.split_once('/').filter(|_| is_shown_as_media(media_type) && !is_part) {
+        Some((kind, _)) => {
             let start = start.value(&kind).text(r#","mimeType":"#).value(&media_type);
-            start.text(r#","data":""#).base64(bytes).text(r#""}]"#)
+            start.text(r#","data":""#).base64(bytes).text(r#""}"#)
         }
-        _ => {
-            let start =
-                start.text(r#""resource","resource":{"uri":"countersign://reply","mimeType":"#);
-            start.value(&media_type).text(r#","blob":""#).base64(bytes).text(r#""}}]"#)
+        None => {
+            let start = start.text(r#""resource","resource":{"uri":"#).value(&RESOURCE_URI);
+            let start = start.text(r#","mimeType":"#).value(&media_type);
+            start.text(r#","blob":""#).base64(bytes).text(r#""}}"#)
         }
     }
 }
 
+/// An upstream tool's items as they came, but a picture that no model takes is made a resource.
+fn upstream_items(content: JsonText) -> Wire {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Media<'a> {
+        #[serde(rename = "type")]
+        kind: String,
+        mime_type: String,
+        #[serde(borrow)]
+        data: Cow<'a, str>,
+    }
+    let as_resource = |item: &RawValue| {
+        let Media { kind, mime_type, data } = serde_json::from_str(item.get()).ok()?;
+        (kind == "image" && !is_shown_as_media(&mime_type)).then(|| {
+            let resource = json!({"uri": RESOURCE_URI, "mimeType": mime_type, "blob": data});
+            json!({"type": "resource", "resource": resource}).to_string()
+        })
+    };
+    let list = content.into_bytes();
+    if memchr::memmem::find(&list, b"\"image\"").is_none() {
+        return Wire::new().text(list.slice(1..list.len() - 1));
+    }
+    let items: Vec<&RawValue> = serde_json::from_slice(&list).expect("content is a JSON list");
+    items.into_iter().enumerate().fold(Wire::new(), |wire, (index, item)| {
+        let item =
+            as_resource(item).map_or_else(|| list.slice_ref(item.get().as_bytes()), Bytes::from);
+        wire.text(if index > 0 { "," } else { "" }).text(item)
+    })
+}
+
 fn finish(
-    mut result: Wire,
+    content: Wire,
     structured: Option<Bytes>,
     revision: Revision,
     verdict: &'static str,
 ) -> Wire {
+    let mut result = content.after(r#"{"content":["#).text("]");
     if let Some(json) = structured.filter(|json| revision.takes_as_structured_content(json)) {
         result = result.text(r#","structuredContent":"#).text(json);
     }

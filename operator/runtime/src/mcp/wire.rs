@@ -30,7 +30,7 @@ pub(super) struct Wire(VecDeque<Piece>);
 
 impl Wire {
     pub(super) fn new() -> Self {
-        Self(VecDeque::with_capacity(12))
+        Self(VecDeque::with_capacity(16))
     }
 
     pub(super) fn text(self, json: impl Into<Bytes>) -> Self {

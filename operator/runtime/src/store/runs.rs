@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row as _;
 
 use super::{Error, Evidence, Id, Row, Store, Transaction, after, now, variant};
-use crate::outcome::JsonText;
+use crate::results::JsonText;
 
 /// A running run whose replica has not renewed its lease for this long has lost it.
 pub const LEASE: Duration = Duration::from_secs(10);

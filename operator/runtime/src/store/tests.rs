@@ -6,7 +6,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::outcome::JsonText;
+use crate::results::JsonText;
 
 fn config(directory: &TempDir, installation: &str) -> RuntimeConfig {
     serde_json::from_value(json!({

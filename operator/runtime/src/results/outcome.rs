@@ -8,6 +8,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::surrogates::without_lone_surrogates;
+
 /// Media types that are files even when their bytes happen to be valid text.
 const FILE_TYPES: [&str; 7] = [
     "image/",
@@ -85,6 +87,14 @@ impl JsonText {
         self.0.count_against(budget);
     }
 
+    pub(super) fn trusted(json: String) -> Self {
+        Self(json.into())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.0.len()
+    }
+
     pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::to_string(value).expect("a result's maps have string keys").into())
     }
@@ -125,7 +135,9 @@ impl Outcome {
         // Many backends mislabel JSON, but a plain text of `42` is not a number.
         let may_be_json = media_type.contains("json") || json.trim_start().starts_with(['{', '[']);
         if may_be_json && serde_json::from_str::<IgnoredAny>(json).is_ok() {
-            return Self::Json(JsonText(Utf8(bytes.slice_ref(json.as_bytes()))));
+            return Self::Json(JsonText(Utf8(without_lone_surrogates(
+                bytes.slice_ref(json.as_bytes()),
+            ))));
         }
         if is_printable(&bytes) { Self::Text(Utf8(bytes)) } else { Self::file(media_type, bytes) }
     }
@@ -133,6 +145,16 @@ impl Outcome {
     fn file(media_type: &str, bytes: Bytes) -> Self {
         let known = Some(media_type).filter(|text| !text.is_empty());
         Self::Binary { media_type: known.unwrap_or("application/octet-stream").to_owned(), bytes }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Empty { .. } => &[],
+            Self::Json(JsonText(text))
+            | Self::Mcp { content: JsonText(text), .. }
+            | Self::Text(text) => &text.0,
+            Self::Binary { bytes, .. } => bytes,
+        }
     }
 
     /// The call has been made, so its result is sent even if the budget cannot spare a share.
@@ -154,6 +176,13 @@ impl Outcome {
             Self::Mcp { content, .. } => JsonText::object(&json!({}), "content", &content),
         }
     }
+}
+
+/// Whether a file goes to the model as a picture or a sound. Models take only these four kinds of
+/// picture, and another in a conversation makes every later request fail.
+pub(crate) fn is_shown_as_media(media_type: &str) -> bool {
+    matches!(media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
+        || media_type.starts_with("audio/")
 }
 
 /// JSON spells a control character in six bytes, and an archive of zeros is valid UTF-8.

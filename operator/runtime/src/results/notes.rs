@@ -1,0 +1,64 @@
+//! What an agent needs to know about a reply, beyond its body.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::cut::Cut;
+
+/// A caller reads all of it, so it never holds a backend's host or path.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notes {
+    /// For the model: what is missing, and what to do about it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Whether a part or a page follows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub more: bool,
+    /// All the arguments of the call that fetches it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<Box<RawValue>>,
+    /// The tool that takes `next`, if it is not the same one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub cut: Option<Cut>,
+    /// Whether the body is one of several parts, the last included.
+    #[serde(skip)]
+    pub is_part: bool,
+    /// Of the items on all pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<u64>,
+    /// Of what the call created or started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etag: Option<String>,
+    /// Those that the description declares.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// Why a GraphQL result is partial.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub errors: Option<String>,
+}
+
+impl Notes {
+    pub(crate) fn say(&mut self, sentences: &str) {
+        if !self.message.is_empty() {
+            self.message.push(' ');
+        }
+        self.message += sentences;
+    }
+
+    /// `None` if they say nothing. Whatever is not asked about here comes with a message.
+    pub(crate) fn if_any(self) -> Option<Box<Self>> {
+        let has_any = !self.message.is_empty()
+            || self.total.is_some()
+            || self.id.is_some()
+            || self.etag.is_some()
+            || !self.headers.is_empty();
+        has_any.then(|| Box::new(self))
+    }
+}
