@@ -1,4 +1,5 @@
 use std::fmt;
+use std::io::{self, Write};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,8 +21,12 @@ pub struct InvalidDigest(String);
 
 impl Digest {
     pub fn of_bytes(bytes: &[u8]) -> Self {
+        Self::finish(Sha256::new_with_prefix(bytes))
+    }
+
+    fn finish(hasher: Sha256) -> Self {
         let mut digits = [0; 64];
-        hex::encode_to_slice(Sha256::digest(bytes), &mut digits).expect("two digits a byte");
+        hex::encode_to_slice(hasher.finalize(), &mut digits).expect("two digits a byte");
         Self([PREFIX, str::from_utf8(&digits).expect("hex is text")].concat())
     }
 
@@ -56,5 +61,30 @@ impl TryFrom<String> for Digest {
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// Hashes what passes through it on the way to another writer.
+pub(crate) struct Hashing<W>(Sha256, W);
+
+impl<W> Hashing<W> {
+    pub(crate) fn new(out: W) -> Self {
+        Self(Sha256::new(), out)
+    }
+
+    pub(crate) fn finish(self) -> (Digest, W) {
+        (Digest::finish(self.0), self.1)
+    }
+}
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.1.write(bytes)?;
+        self.0.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.1.flush()
     }
 }

@@ -1,11 +1,14 @@
 //! What the three readers share: from what they found to a named and rated catalog.
 
-use countersign_contract::{Binding, Catalog, Operation, Schema};
+use countersign_contract::{
+    Binding, Catalog, EarlierReading, Operation, Pieces, Schema, SharedJson,
+};
 use serde_json::json;
 
 use crate::error::Unsupported;
-use crate::limits::{MAX_SCHEMA_BYTES, Meter};
-use crate::naming::{make_unique, snake_case};
+use crate::improve::Improver;
+use crate::limits::{Limit, MAX_CATALOG_BYTES, MAX_SCHEMA_BYTES, Meter};
+use crate::naming::{give_short_names, make_unique, snake_case};
 use crate::rating::{Rules, Subject};
 use crate::{Error, Options};
 
@@ -14,58 +17,81 @@ pub(crate) struct Draft {
     pub(crate) key: String,
     pub(crate) subject: Subject,
     pub(crate) tag: Option<String>,
-    pub(crate) call: Result<Call, Unsupported>,
+    pub(crate) call: Result<Calls, Unsupported>,
 }
 
+/// Takes each draft as soon as it is read, so that they are never all in memory.
+pub(crate) type Sink<'s> = dyn FnMut(Draft) -> Result<(), Error> + 's;
+
+#[derive(Clone, PartialEq)]
 pub(crate) struct Call {
     pub(crate) input: Schema,
     pub(crate) output: Option<Schema>,
     pub(crate) binding: Binding,
 }
 
-/// Stops at the first fault that is not one operation's alone.
-pub(crate) fn gather(
-    drafts: impl Iterator<Item = Draft>,
-    meter: &Meter,
-) -> Result<Vec<Draft>, Error> {
-    let admit = |draft: Draft| {
-        let schemas = match &draft.call {
-            Ok(call) => call.output.iter().chain([&call.input]).map(|s| s.as_str().len()).sum(),
-            Err(Unsupported::TooLarge) => MAX_SCHEMA_BYTES,
+/// See [`crate::improve`].
+pub(crate) struct Calls {
+    pub(crate) plain: Call,
+    /// With the improvements that only its own reader can make.
+    pub(crate) improved: Call,
+}
+
+pub(crate) struct CatalogBuilder<'m> {
+    prefix: &'m str,
+    rules: Rules,
+    meter: &'m Meter,
+    improver: Improver,
+    pieces: Pieces,
+    operations: Vec<Operation>,
+    /// The memory of the operations, apart from their pieces.
+    bytes: usize,
+}
+
+impl<'m> CatalogBuilder<'m> {
+    pub(crate) fn new(options: &'m Options, meter: &'m Meter) -> Self {
+        Self {
+            prefix: options.prefix.as_deref().unwrap_or_default(),
+            rules: Rules::with(&options.words),
+            meter,
+            improver: Improver::default(),
+            pieces: Pieces::default(),
+            operations: Vec::new(),
+            bytes: 0,
+        }
+    }
+
+    /// Fails at a fault that is not one operation's alone. The drafts' keys are unique.
+    pub(crate) fn add(&mut self, draft: Draft) -> Result<(), Error> {
+        match &draft.call {
+            Err(Unsupported::TooLarge) => self.meter.spend(MAX_SCHEMA_BYTES)?,
+            Err(Unsupported::Limit(limit)) => return Err((*limit).into()),
             Err(Unsupported::BrokenFile { file, cause }) => {
                 return Err(Error::ReadSibling { file: file.clone(), cause: cause.clone() });
             }
-            Err(other) => other.to_string().len(),
-        };
-        meter.spend(schemas + draft.subject.summary.len() + draft.subject.details.len())?;
-        Ok(draft)
-    };
-    drafts.map(admit).collect()
-}
-
-/// The drafts' keys are unique.
-pub(crate) fn finish(drafts: Vec<Draft>, options: &Options) -> Result<Catalog, Error> {
-    if drafts.is_empty() {
-        return Err(Error::Empty);
+            _ => {}
+        }
+        let before = self.held();
+        let operation = self.operation(draft);
+        let texts = operation.output_schema.iter().chain(&operation.binding);
+        self.meter.spend(texts.chain([&operation.input_schema]).map(SharedJson::bytes).sum())?;
+        // As JSON, which is how it will be stored.
+        self.bytes += size_of::<Operation>() + SharedJson::of(&operation.clone().map(drop)).bytes();
+        self.operations.push(operation);
+        self.meter.hold(self.held() - before)?;
+        if self.held() > MAX_CATALOG_BYTES { Err(Limit::Catalog.into()) } else { Ok(()) }
     }
-    let rules = Rules::with(&options.words);
-    let prefix = options.prefix.as_deref().unwrap_or_default();
-    let mut operations: Vec<_> =
-        drafts.into_iter().map(|draft| draft.finish(prefix, &rules)).collect();
-    make_unique(&mut operations);
-    Ok(Catalog::new(operations))
-}
 
-impl Draft {
-    fn finish(self, prefix: &str, rules: &Rules) -> Operation {
-        let Self { key, subject, tag, call } = self;
-        let (input_schema, output_schema, binding) = match call {
-            Ok(Call { input, output, binding }) => (input, output, Ok(binding)),
-            Err(why) => (Schema::new(json!({"type": "object"})), None, Err(why.to_string())),
-        };
-        let rating = rules.rate(&subject, &input_schema);
-        Operation {
-            name: snake_case(&format!("{prefix} {}", subject.name())),
+    fn held(&self) -> usize {
+        self.bytes + self.pieces.bytes()
+    }
+
+    fn operation(&mut self, Draft { key, subject, tag, call }: Draft) -> Operation {
+        let no_input = Schema::new(json!({"type": "object"}));
+        let input = call.as_ref().map_or(&no_input, |calls| &calls.plain.input);
+        let rating = self.rules.rate(&subject, input);
+        let mut operation = Operation {
+            name: snake_case(&format!("{} {}", self.prefix, subject.name())),
             key,
             description: subject.description(),
             operation_id: subject.id,
@@ -76,9 +102,59 @@ impl Draft {
             reasons: rating.reasons,
             requires_user_identity: rating.identity,
             root: rating.root,
-            input_schema,
-            output_schema,
-            binding,
+            input_schema: SharedJson::of(&no_input),
+            output_schema: None,
+            binding: Err(String::new()),
+            short_name: None,
+            safe_names: None,
+            budgeted: false,
+            earlier: None,
+        };
+        match call {
+            Ok(calls) => self.complete(&mut operation, calls),
+            Err(why) => operation.binding = Err(why.to_string()),
         }
+        operation
+    }
+
+    fn complete(&mut self, operation: &mut Operation, Calls { plain, mut improved }: Calls) {
+        let safe_names = self.improver.call(&mut improved);
+        operation.safe_names = (!safe_names.is_empty()).then(|| self.share(&safe_names));
+        operation.budgeted = !operation.risk.mutates();
+        let reworded = self.improver.prose(&operation.description).filter(|text| !text.is_empty());
+        let description = reworded.map(|text| std::mem::replace(&mut operation.description, text));
+        let present = self.share_call(&improved);
+        operation.earlier = if plain != improved {
+            Some(EarlierReading { description, ..self.share_call(&plain) })
+        } else {
+            let differs = description.is_some() || operation.budgeted;
+            differs.then(|| EarlierReading { description, ..present.clone() })
+        };
+        operation.input_schema = present.input_schema;
+        operation.output_schema = present.output_schema;
+        operation.binding = Ok(present.binding);
+    }
+
+    fn share_call(&mut self, Call { input, output, binding }: &Call) -> EarlierReading {
+        EarlierReading {
+            description: None,
+            input_schema: self.share(input),
+            output_schema: output.as_ref().map(|output| self.share(output)),
+            binding: self.share(binding),
+        }
+    }
+
+    fn share(&mut self, value: &impl serde::Serialize) -> SharedJson {
+        self.pieces.share(&SharedJson::of(value))
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Catalog, Error> {
+        if self.operations.is_empty() {
+            return Err(Error::Empty);
+        }
+        let in_full = self.operations.iter().map(|operation| operation.name.clone()).collect();
+        make_unique(&mut self.operations);
+        give_short_names(&mut self.operations, in_full);
+        Ok(Catalog::new(self.operations))
     }
 }

@@ -7,6 +7,10 @@ use crate::limits::Limit;
 pub enum Error {
     #[error("cannot read {}: {cause}; check the path and its permissions", path.display())]
     Read { path: PathBuf, cause: std::io::Error },
+    #[error("there is no {0}; create it, or correct the reference")]
+    Find(String),
+    #[error("spec.backend cannot be used: {}", .0.detail())]
+    Connect(countersign_upstream::Error),
     #[error("there is no key {key:?}; name one of {present:?}")]
     FindKey { key: String, present: Vec<String> },
     #[error("the description's address is not a URL: {0}; give an http or https URL")]
@@ -59,7 +63,7 @@ pub(crate) enum Unsupported {
          from a description that names that server first"
     )]
     OtherServer(String),
-    #[error("one of its schemas is over the limit of 4 MiB")]
+    #[error("one of its schemas is over the limit of 4 MiB, or of 64 MiB once parsed")]
     TooLarge,
     /// It fails the whole description.
     #[error("{0}")]

@@ -1,15 +1,21 @@
 //! Turns a description of an API into a [`Catalog`] of named and rated operations.
 //!
-//! There are three readers: `openapi`, `mcp` and `graphql`. Each yields drafts, which are named and
-//! rated alike. A fault in one operation makes that operation unsupported; an [`Error`] means that
-//! the description as a whole cannot be trusted.
+//! ```text
+//! source ─ files, network ─► Fetched ─► Description ─► openapi, mcp, graphql ─► Draft
+//!                                                          Catalog ◄─ rating, improve, naming
+//! ```
+//!
+//! [`discover`] does all of it for a Source. A fault in one operation makes that operation
+//! unsupported; an [`Error`] means that the description as a whole cannot be trusted.
 
 mod description;
 mod document;
 mod draft;
 mod error;
+mod fetched;
 mod files;
 mod graphql;
+mod improve;
 mod limits;
 mod mcp;
 mod naming;
@@ -17,16 +23,21 @@ mod network;
 mod openapi;
 mod rating;
 mod schema;
+mod source;
+mod turns;
 
+pub use countersign_contract::READER;
 use countersign_contract::{Catalog, Words};
+use serde::{Deserialize, Serialize};
 
 use crate::description::Description;
 pub use crate::error::Error;
-pub use crate::files::{bundle, from_files, from_path};
+pub use crate::files::{Files, bundle, from_files, from_path};
 pub use crate::limits::{Limit, MAX_BYTES};
 pub use crate::network::{from_graphql, from_mcp, from_url};
+pub use crate::source::{Discovery, Previous, Request, discover};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
     /// Goes before every tool's name.
     pub prefix: Option<String>,

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use crate::Error;
 use crate::document::{Document, Node};
-use crate::draft::{Call, Draft, gather};
+use crate::draft::{Call, Calls, Draft, Sink};
 use crate::error::Unsupported;
-use crate::limits::{Meter, check_operations};
+use crate::limits::{MAX_PARSED_SCHEMA_BYTES, MAX_SCHEMA_BYTES, Meter, check_operations};
 use crate::rating::{Hint, Subject};
 use crate::schema::{CROSS_FIELD, Dialect, Direction, Part, Shapes};
 
@@ -28,7 +28,7 @@ fn result_of(root: &Node) -> &Node {
     root.get("result").unwrap_or(root)
 }
 
-pub(crate) fn read(root: &Node) -> Result<Vec<Draft>, Error> {
+pub(crate) fn read(root: &Node, meter: &Meter, add: &mut Sink<'_>) -> Result<(), Error> {
     let result = result_of(root);
     if result.text("nextCursor").is_some_and(|cursor| !cursor.is_empty()) {
         return Err(Error::CutShort("it is one page of a longer list of tools".into()));
@@ -39,8 +39,7 @@ pub(crate) fn read(root: &Node) -> Result<Vec<Draft>, Error> {
     for tool in tools {
         by_name.entry(tool.text("name").unwrap_or_default()).or_default().push(tool);
     }
-    let meter = Meter::default();
-    gather(by_name.into_iter().map(|(name, listed)| draft(name, &listed, &meter)), &meter)
+    by_name.into_iter().try_for_each(|(name, listed)| add(draft(name, &listed, meter)))
 }
 
 fn draft(name: &str, listed: &[&Node], meter: &Meter) -> Draft {
@@ -70,14 +69,23 @@ fn hint(annotations: &Node) -> Hint {
     })
 }
 
-fn call(name: &str, tool: &Node, meter: &Meter) -> Result<Call, Unsupported> {
-    let schema = tool.get("inputSchema").unwrap_or(&Node::Null);
-    let input = match as_written(schema) {
+fn call(name: &str, tool: &Node, meter: &Meter) -> Result<Calls, Unsupported> {
+    let schemas = ["inputSchema", "outputSchema"].map(|key| tool.get(key).unwrap_or(&Node::Null));
+    if schemas.iter().any(|schema| schema.size_as_value() > MAX_PARSED_SCHEMA_BYTES) {
+        return Err(Unsupported::TooLarge);
+    }
+    let [schema, _] = schemas;
+    let document = Document::detached(schema.clone())?;
+    let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Request, meter);
+    let input = match as_written(schema, &mut shapes) {
+        Some(input) if input.as_str().len() > MAX_SCHEMA_BYTES => {
+            return Err(Unsupported::TooLarge);
+        }
         Some(input) => input,
-        None => translated(&Document::detached(schema.clone()), meter)?,
+        None => translated(&document, &mut shapes)?,
     };
     let output = tool.get("outputSchema").filter(|schema| **schema != Node::Null).map(|schema| {
-        let document = Document::detached(schema.clone());
+        let document = Document::detached(schema.clone())?;
         let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Reply, meter);
         let root = shapes.edge(Some(&document.root));
         shapes.output(root.id)
@@ -87,11 +95,12 @@ fn call(name: &str, tool: &Node, meter: &Meter) -> Result<Call, Unsupported> {
         headers: checked_headers(schema)?,
         upstream_names: BTreeMap::new(),
     };
-    Ok(Call { input, output: output.transpose()?, binding: Binding::Mcp(binding) })
+    let plain = Call { input, output: output.transpose()?, binding: Binding::Mcp(binding) };
+    Ok(Calls { improved: plain.clone(), plain })
 }
 
 /// A schema that says it is 2020-12, and is, needs no translation: clients expect it unchanged.
-fn as_written(schema: &Node) -> Option<Schema> {
+fn as_written(schema: &Node, shapes: &mut Shapes<'_>) -> Option<Schema> {
     let is_plain = schema.text("$schema")?.trim_end_matches('#') == DRAFT_2020_12
         && schema.text("type") == Some("object")
         && ["$ref", "patternProperties"].iter().all(|keyword| schema.get(keyword).is_none())
@@ -106,15 +115,31 @@ fn as_written(schema: &Node) -> Option<Schema> {
         stands_alone &= reference.is_none_or(is_definition) && !keywords.contains_key("$id");
     });
     value["additionalProperties"] = false.into();
-    (stands_alone && jsonschema::draft202012::new(&value).is_ok()).then(|| Schema::new(value))
+    (stands_alone && compiles(value.clone(), shapes)).then(|| Schema::new(value))
+}
+
+/// Its patterns are compiled one at a time, since each can take megabytes.
+fn compiles(mut schema: Value, shapes: &mut Shapes<'_>) -> bool {
+    let mut all_compile = true;
+    visit(&mut schema, &mut |keywords| {
+        if let Some(Value::String(pattern)) = keywords.get("pattern") {
+            all_compile &= shapes.compiles(pattern);
+            keywords.remove("pattern");
+        }
+        if let Some(Value::Object(rules)) = keywords.get_mut("patternProperties") {
+            all_compile &= rules.keys().all(|pattern| shapes.compiles(pattern));
+            let numbered = std::mem::take(rules).into_values().enumerate();
+            *rules = numbered.map(|(number, rule)| (number.to_string(), rule)).collect();
+        }
+    });
+    all_compile && jsonschema::draft202012::new(&schema).is_ok()
 }
 
 fn is_definition(reference: &str) -> bool {
     reference.strip_prefix("#/$defs/").is_some_and(|name| !name.contains(['/', '~', '%']))
 }
 
-fn translated(document: &Document, meter: &Meter) -> Result<Schema, Unsupported> {
-    let mut shapes = Shapes::new(document, Dialect::Modern, Direction::Request, meter);
+fn translated<'d>(document: &'d Document, shapes: &mut Shapes<'d>) -> Result<Schema, Unsupported> {
     let root = shapes.edge(Some(&document.root));
     let object = shapes.get(root.id)?;
     if object.has("type") && !object.is("object") {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use countersign_api::actions::Candidate;
 use countersign_contract::config::BackendSpec;
-use countersign_contract::{Catalog, Digest, Operation, Risk, Schema};
+use countersign_contract::{Catalog, Digest, Operation, Risk, SharedJson};
 use countersign_discovery::{self as discovery, Options};
 use countersign_upstream::Backend;
 use serde::Serialize;
@@ -67,7 +67,7 @@ struct Listed<'a> {
     reasons: &'a [String],
     requires_user_identity: bool,
     root: bool,
-    input_schema: &'a Schema,
+    input_schema: &'a SharedJson,
     fingerprint: Digest,
     unsupported: Option<&'a str>,
 }

@@ -17,6 +17,33 @@ pub(super) fn between(old: &Binding, new: &Binding) -> Vec<Change> {
     changes.into_iter().flatten().collect()
 }
 
+/// The argument that goes to each place of a request, as far as the binding says.
+pub(super) fn places(binding: &Binding) -> BTreeMap<String, String> {
+    match binding {
+        Binding::Http(http) => {
+            placements(http).into_iter().map(|(argument, to)| (to.place, argument)).collect()
+        }
+        Binding::Mcp(mcp) => {
+            mcp.upstream_names.iter().map(|(argument, to)| (to.clone(), argument.clone())).collect()
+        }
+        Binding::Graphql(graphql) => {
+            let passed =
+                graphql.head.split(['(', ',', ')']).filter_map(|one| one.split_once(": $"));
+            passed.map(|(to, argument)| (to.trim().to_owned(), argument.to_owned())).collect()
+        }
+    }
+}
+
+/// What a set of names lost and gained. `say` words one of them, given "no longer" or "now".
+fn members(
+    old: &BTreeSet<String>,
+    new: &BTreeSet<String>,
+    say: impl Fn(String, &str) -> Change,
+) -> Vec<Option<Change>> {
+    let lost = old.difference(new).map(|name| say(shown(name), "no longer"));
+    lost.chain(new.difference(old).map(|name| say(shown(name), "now"))).map(Some).collect()
+}
+
 fn protocol(binding: &Binding) -> &'static str {
     match binding {
         Binding::Http(_) => "HTTP",
@@ -45,8 +72,20 @@ fn http(old: &HttpBinding, new: &HttpBinding) -> Vec<Option<Change>> {
         setting("the fixed query", old.fixed_query.as_ref(), new.fixed_query.as_ref(), true),
         setting("the Accept header", old.accept.as_ref(), new.accept.as_ref(), true),
     ];
+    changes.extend(members(&old.reply_headers, &new.reply_headers, |name, how| {
+        Change::new(format!("the reply's header {name} is {how} passed on"), how != "now")
+    }));
     match (&old.body, &new.body) {
         (Some(old), Some(new)) => {
+            // That a body opened or closed is named with the input schema.
+            if let Some((old, new)) = old.open.as_ref().zip(new.open.as_ref()) {
+                changes.extend(members(&old.withheld, &new.withheld, |name, how| {
+                    Change::new(
+                        format!("an extra field named {name} is {how} refused"),
+                        how == "now",
+                    )
+                }));
+            }
             let encoding =
                 setting("the body's encoding", Some(old.encoding), Some(new.encoding), true);
             changes.push(changed("the body's type", &old.media_type, &new.media_type).or(encoding));

@@ -4,10 +4,16 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::renames::Renames;
 use super::schema::{self, Side};
 use super::wording::unexplained;
 use super::{Change, binding, policy, tidy};
 use crate::{Catalog, Operation};
+
+/// One changed component can reach thousands of operations, in hundreds of places each. Once this
+/// many changes are listed, each further operation has only its first few.
+const MAX_LISTED: usize = 100_000;
+const FIRST_FEW: usize = 5;
 
 /// As `countersign diff -o json` prints it. Each list is sorted by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -27,13 +33,14 @@ pub struct Changed {
 }
 
 impl CatalogDiff {
-    /// Follows an operation by its name or, when that is gone, by its key.
+    /// Follows an operation by its name or, when that is gone, by its key. A better reading of an
+    /// unchanged description is no difference.
     pub fn between(old: &Catalog, new: &Catalog) -> Self {
         let is_newcomer = |operation: &&Operation| old.by_name(&operation.name).is_none();
         let mut added: Vec<_> = new.operations().iter().filter(is_newcomer).map(Some).collect();
         let by_key: HashMap<_, _> =
             added.iter().flatten().enumerate().map(|(index, added)| (&added.key, index)).collect();
-        let mut diff = Self::default();
+        let (mut diff, mut listed) = (Self::default(), 0);
         for was in old.operations() {
             let name = was.name.clone();
             let renamed = || added[*by_key.get(&was.key)?].take();
@@ -41,7 +48,15 @@ impl CatalogDiff {
                 diff.removed.push(name);
                 continue;
             };
-            let changes = of_operations(was, is);
+            let is = &new.as_read_for(old, is);
+            let mut changes = of_operations(was, is);
+            if listed + changes.len() > MAX_LISTED && changes.len() > FIRST_FEW {
+                let rest = changes.split_off(FIRST_FEW);
+                let message = format!("{} more changes are not listed", rest.len());
+                changes.push(Change::new(message, rest[0].breaking));
+                changes.shrink_to_fit();
+            }
+            listed += changes.len();
             if !changes.is_empty() {
                 diff.changed.push(Changed { name, changes });
             } else if is_reworded(was, is) {
@@ -55,20 +70,18 @@ impl CatalogDiff {
 
 fn of_operations(old: &Operation, new: &Operation) -> Vec<Change> {
     let mut changes = policy::of_operations(old, new);
-    match (&old.binding, &new.binding) {
+    let is_same_call = (&old.binding, &old.input_schema, &old.output_schema)
+        == (&new.binding, &new.input_schema, &new.output_schema);
+    if is_same_call {
+        return tidy(changes);
+    }
+    match (&old.binding(), &new.binding()) {
         (Ok(was), Ok(is)) => {
             changes.extend(binding::between(was, is));
-            let (input, output) = (Side::Input, Side::Output);
-            changes.extend(schema::between(
-                input,
-                Some(&old.input_schema),
-                Some(&new.input_schema),
-            ));
-            changes.extend(schema::between(
-                output,
-                old.output_schema.as_ref(),
-                new.output_schema.as_ref(),
-            ));
+            let renames = Renames::between(was, is);
+            changes.extend(renames.and_other_changes(&old.input_schema(), &new.input_schema()));
+            let [old, new] = [old, new].map(Operation::output_schema);
+            changes.extend(schema::between(Side::Output, old.as_ref(), new.as_ref()));
             if changes.is_empty() && was != is {
                 let [was, is] = [was, is].map(|binding| serde_json::json!(binding));
                 changes.push(unexplained("the request", &was, &is));

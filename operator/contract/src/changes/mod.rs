@@ -6,6 +6,7 @@ mod cause;
 mod forms;
 mod keywords;
 mod policy;
+mod renames;
 mod schema;
 mod shape;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::collections::HashSet;
 
 pub use catalog::{CatalogDiff, Changed};
 pub use cause::{Cause, by_cause};
+use renames::Renames;
 use schema::Side;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,11 @@ impl Change {
         Self::caused_by(&message, &message, breaking)
     }
 
+    /// The one cause of every improvement that awaits approval. [`between`] names its details.
+    pub fn improvement() -> Self {
+        Self::new("this release of Countersign reads the description better", false)
+    }
+
     pub fn operation_removed() -> Self {
         Self::new("the operation was removed", true)
     }
@@ -60,9 +67,11 @@ pub fn between(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     if old == new || old.contract_hash() == new.contract_hash() {
         return Vec::new();
     }
-    let mut changes = policy::of_snapshots(old, new);
+    let renames = Renames::between(&old.binding, &new.binding);
+    let pins = old.pins.iter().map(|(name, pin)| (renames.of(name).to_owned(), pin.clone()));
+    let mut changes = policy::of_snapshots(&Snapshot { pins: pins.collect(), ..old.clone() }, new);
     changes.extend(binding::between(&old.binding, &new.binding));
-    changes.extend(schema::between(Side::Input, Some(&old.input_schema), Some(&new.input_schema)));
+    changes.extend(renames.and_other_changes(&old.input_schema, &new.input_schema));
     changes.extend(schema::between(
         Side::Output,
         old.output_schema.as_ref(),

@@ -49,6 +49,10 @@ pub(super) fn of_snapshots(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
             if new.is_async { "a run id, not its result" } else { "its result, not a run id" };
         changes.push(Change::new(format!("a call now returns {what}"), true));
     }
+    if old.budgeted != new.budgeted {
+        let what = if new.budgeted { "now comes in parts" } else { "no longer comes in parts" };
+        changes.push(Change::new(format!("a result over the budget {what}"), false));
+    }
     changes.extend(setting("the web URL", old.web_url.as_ref(), new.web_url.as_ref(), false));
     changes.extend(pins(&old.pins, &new.pins));
     changes.extend(trimming(&old.response_fields, &new.response_fields));

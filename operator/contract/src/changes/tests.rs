@@ -3,7 +3,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Binding, Catalog, Operation, Risk, Schema};
+use crate::{Catalog, Operation, Risk, Schema, SharedJson};
 
 fn snapshot(edits: &[(&str, Value)]) -> Snapshot {
     let mut snapshot = json!({
@@ -285,9 +285,13 @@ fn operation(name: &str, key: &str) -> Operation {
         reasons: Vec::new(),
         requires_user_identity: false,
         root: false,
-        input_schema,
+        input_schema: SharedJson::of(&input_schema),
         output_schema: None,
-        binding: Ok::<Binding, _>(binding),
+        binding: Ok(SharedJson::of(&binding)),
+        short_name: None,
+        safe_names: None,
+        budgeted: false,
+        earlier: None,
     }
 }
 

@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::{ArgumentRule, CurationError};
-use crate::schema::visit;
-use crate::{Pin, PinnedValue, Schema};
-
-/// Keywords whose subschemas speak of the same object as their parent.
-const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "else", "if", "not", "oneOf", "then"];
+use crate::binding::{Body, HttpBinding};
+use crate::schema::{IN_PLACE, visit};
+use crate::{Binding, Pin, PinnedValue, Schema};
 
 pub(super) fn apply(
     schema: &Schema,
@@ -47,6 +45,14 @@ pub(super) fn apply(
         remove(&mut root, name);
     }
     Ok((Schema::new(with_used_definitions(root, &original)), pins))
+}
+
+/// An open body's schema admits any name, so only the binding can keep a hidden argument out.
+pub(super) fn withhold_hidden(binding: &mut Binding, rules: &BTreeMap<String, ArgumentRule>) {
+    if let Binding::Http(HttpBinding { body: Some(Body { open: Some(open), .. }), .. }) = binding {
+        let hidden = rules.iter().filter(|(_, rule)| rule.hidden == Some(true));
+        open.withheld.extend(hidden.map(|(name, _)| name.clone()));
+    }
 }
 
 fn pin(

@@ -9,6 +9,8 @@ use super::{CurationError, Fields};
 use crate::Schema;
 
 pub const TYPE_NAME: &str = "__typename";
+/// Fields and enum values in one selection. Each use of an enum copies its values.
+const MAX_SELECTED: usize = 200_000;
 
 /// A type is written as GraphQL writes it: `[Issue!]!`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,7 +46,7 @@ pub fn named_type(written: &str) -> &str {
 impl Graph {
     /// Selects fields of a type. Of an object named with no fields of its own, it takes the scalars.
     pub fn select(&self, written: &str, fields: &Fields) -> Result<Selection, CurationError> {
-        let (text, schema) = self.selection(written, fields, "")?;
+        let (text, schema) = self.selection(written, fields, "", &mut 0)?;
         Ok(Selection { text, schema: Schema::new(schema) })
     }
 
@@ -62,16 +64,56 @@ impl Graph {
         Some((first, owners))
     }
 
+    /// The name under which a member's field is selected, if the members disagree on its type.
+    pub fn alias(&self, of: &Composite, member: &str, name: &str) -> Option<String> {
+        self.composites.get(member)?.fields.get(name)?;
+        self.field(of, name).is_none().then(|| format!("{name}_{member}"))
+    }
+
+    /// The field that an alias stands for, its type, and the member that has it.
+    fn aliased<'a>(&'a self, of: &'a Composite, alias: &'a str) -> Option<[&'a str; 3]> {
+        of.members.iter().find_map(|member| {
+            let name = alias.strip_suffix(member.as_str())?.strip_suffix('_')?;
+            Some([name, self.composites.get(member)?.fields.get(name)?, member])
+        })
+    }
+
+    /// The same fields, with each one on which members disagree replaced by its aliases.
+    pub(crate) fn with_aliases(&self, written: &str, fields: &Fields) -> Fields {
+        let Some(of) = self.composites.get(named_type(written)) else { return fields.clone() };
+        let mut found = Fields::default();
+        for (name, inner) in &fields.0 {
+            let aliases = of.members.iter().filter_map(|member| self.alias(of, member, name));
+            let mut names: Vec<_> = aliases.collect();
+            names.extend(names.is_empty().then(|| name.clone()));
+            for name in names {
+                let written = self.field(of, &name).map(|(written, _)| written);
+                let written = written.or_else(|| Some(self.aliased(of, &name)?[1]));
+                let inner = self.with_aliases(written.unwrap_or_default(), inner);
+                found.0.insert(name, inner);
+            }
+        }
+        found
+    }
+
     fn selection(
         &self,
         written: &str,
         fields: &Fields,
         prefix: &str,
+        selected: &mut usize,
     ) -> Result<(String, Value), CurationError> {
         let name = named_type(written);
+        *selected +=
+            1 + self.leaves.get(name).and_then(|leaf| leaf["enum"].as_array()).map_or(0, Vec::len);
+        if *selected > MAX_SELECTED {
+            return Err(CurationError::SelectionTooLarge);
+        }
         let (text, schema) = match (self.composites.get(name), fields.0.keys().next()) {
-            (Some(composite), Some(_)) => self.object(composite, fields, prefix)?,
-            (Some(composite), None) => self.object(composite, &self.scalars(composite), prefix)?,
+            (Some(composite), Some(_)) => self.object(composite, fields, prefix, selected)?,
+            (Some(composite), None) => {
+                self.object(composite, &self.scalars(composite), prefix, selected)?
+            }
             (None, None) => (String::new(), self.leaves.get(name).cloned().unwrap_or(json!({}))),
             (None, Some(field)) => return Err(unknown(prefix, field, &Composite::default())),
         };
@@ -90,15 +132,22 @@ impl Graph {
         composite: &Composite,
         fields: &Fields,
         prefix: &str,
+        selected: &mut usize,
     ) -> Result<(String, Value), CurationError> {
         let (mut direct, mut properties) = (Vec::new(), Map::new());
         let mut fragments = BTreeMap::<&str, Vec<String>>::new();
         for (name, inner) in &fields.0 {
             let meta = (name == TYPE_NAME).then(|| ("String!", Vec::new()));
             let found = meta.or_else(|| self.field(composite, name));
-            let (written, owners) = found.ok_or_else(|| unknown(prefix, name, composite))?;
-            let (below, schema) = self.selection(written, inner, &format!("{prefix}{name}."))?;
-            let text = format!("{name} {below}").trim_end().to_owned();
+            let found =
+                found.map(|(written, owners)| (name.clone(), written, owners)).or_else(|| {
+                    let [field, written, member] = self.aliased(composite, name)?;
+                    Some((format!("{name}: {field}"), written, vec![member]))
+                });
+            let (head, written, owners) = found.ok_or_else(|| unknown(prefix, name, composite))?;
+            let (below, schema) =
+                self.selection(written, inner, &format!("{prefix}{name}."), selected)?;
+            let text = format!("{head} {below}").trim_end().to_owned();
             for owner in &owners {
                 fragments.entry(owner).or_default().push(text.clone());
             }

@@ -94,6 +94,8 @@ pub enum CurationError {
     UnknownArgument { name: String, known: String },
     #[error("give argument {0:?} exactly one of value, from and hidden")]
     AmbiguousRule(String),
+    #[error("arguments names {0:?} twice, once as the description spells it; keep one")]
+    RepeatedArgument(String),
     #[error("argument {0:?} is required, so it cannot be hidden; pin it with value or from")]
     HiddenRequired(String),
     #[error(
@@ -105,6 +107,8 @@ pub enum CurationError {
     InvalidValue { name: String, problem: String },
     #[error("{0:?} in response.fields is not a dotted path; write it like user.login")]
     MalformedField(String),
+    #[error("the selection is over the limit of 200,000 fields and enum values; name fewer fields")]
+    SelectionTooLarge,
     #[error("the reply has no field {path:?}; correct response.fields (fields there: {known})")]
     UnknownField { path: String, known: String },
 }
@@ -118,6 +122,37 @@ fn listed<'n>(names: impl Iterator<Item = &'n String>) -> String {
     names.into_iter().take(SHOWN).chain(more).chain(none).collect::<Vec<_>>().join(", ")
 }
 
+impl Curation {
+    pub(crate) fn with_arguments_renamed(
+        &self,
+        names: &BTreeMap<String, String>,
+    ) -> Result<Self, CurationError> {
+        let mut arguments = BTreeMap::new();
+        for (name, rule) in &self.arguments {
+            let name = names.get(name).unwrap_or(name);
+            if arguments.insert(name.clone(), rule.clone()).is_some() {
+                return Err(CurationError::RepeatedArgument(name.clone()));
+            }
+        }
+        Ok(Self { arguments, ..self.clone() })
+    }
+
+    /// A Capability may name an argument as the description does, or by its safe name.
+    fn with_safe_names(&self, names: &BTreeMap<String, String>) -> Result<Self, CurationError> {
+        let mut curation = self.with_arguments_renamed(names)?;
+        if let Some(template) = &mut curation.web_url {
+            for (own, safe) in names {
+                for (open, close) in [("{", '}'), ("{", '.'), ("{params.", '}'), ("{params.", '.')]
+                {
+                    let [from, to] = [own, safe].map(|name| format!("{open}{name}{close}"));
+                    *template = template.replace(&from, &to);
+                }
+            }
+        }
+        Ok(curation)
+    }
+}
+
 impl Catalog {
     /// What would ship for one of this catalog's operations. `name` is the tool's name unless the
     /// curation gives another: an approved capability keeps its name when its operation's changes.
@@ -128,21 +163,26 @@ impl Catalog {
         operation: &Operation,
         curation: &Curation,
     ) -> Result<Snapshot, CurationError> {
-        let binding = operation.binding.clone().map_err(CurationError::Unsupported)?;
+        let mut binding =
+            operation.binding().map_err(|why| CurationError::Unsupported(why.to_owned()))?;
+        let curation = &curation.with_safe_names(&operation.safe_names())?;
         let name = curation.tool_name.as_deref().unwrap_or(name).to_owned();
         if RESERVED_TOOL_NAMES.contains(&name.as_str()) {
             return Err(CurationError::ReservedName(name));
         }
         let pack = curation.pack.as_deref().or(operation.tag.as_deref()).unwrap_or(source);
-        let (input_schema, pins) = arguments::apply(&operation.input_schema, &curation.arguments)?;
+        let (input_schema, pins) =
+            arguments::apply(&operation.input_schema(), &curation.arguments)?;
+        arguments::withhold_hidden(&mut binding, &curation.arguments);
+        let risk = operation.risk.max(curation.risk.unwrap_or(Risk::Read));
         let mut snapshot = Snapshot {
             name,
             source: source.to_owned(),
             description: curation.description.as_ref().unwrap_or(&operation.description).clone(),
             pack: pack.to_owned(),
             input_schema,
-            output_schema: operation.output_schema.clone(),
-            risk: operation.risk.max(curation.risk.unwrap_or(Risk::Read)),
+            output_schema: operation.output_schema(),
+            risk,
             requires_user_identity: operation.requires_user_identity
                 || curation.requires_user_identity == Some(true),
             root: operation.root || curation.root == Some(true),
@@ -153,7 +193,7 @@ impl Catalog {
             web_url: curation.web_url.clone(),
             pins,
             response_fields: BTreeSet::new(),
-            budgeted: false,
+            budgeted: operation.budgeted && !risk.mutates(),
             binding,
         };
         if let Some(response) = curation.response.as_ref().filter(|rule| !rule.fields.is_empty()) {
@@ -173,7 +213,9 @@ impl Catalog {
         let result = self.graph().and_then(|graph| Some((graph, graph.results.get(key)?)));
         if let (Binding::Graphql(binding), Some((graph, result))) = (&mut snapshot.binding, result)
         {
-            let selection = graph.select(result, fields)?;
+            let fields = graph.with_aliases(result, fields);
+            let selection = graph.select(result, &fields)?;
+            snapshot.response_fields = fields.paths().into_iter().collect();
             binding.selection = selection.text;
             snapshot.output_schema = Some(selection.schema);
         } else if let Some(schema) = &mut snapshot.output_schema {

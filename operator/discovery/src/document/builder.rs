@@ -7,32 +7,42 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 
 use super::Node;
 use crate::Error;
-use crate::limits::{Limit, MAX_BYTES, MAX_NESTING};
+use crate::limits::{Limit, MAX_BYTES, MAX_NESTING, allocated};
+
+/// An amount of parsed description: what is left of the limits, or what a file took of them.
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    /// Keys count too.
+    pub(super) values: usize,
+    pub(super) memory: usize,
+}
 
 /// What one file has used, its aliases expanded.
 pub(super) struct Budget {
-    pub(super) allowed: usize,
-    /// The limit that `allowed` stands for.
+    pub(super) allowed: Size,
+    /// The limit that the allowed values stand for.
     pub(super) limit: Limit,
     values: Cell<usize>,
+    memory: Cell<usize>,
     text: Cell<usize>,
     passed: Cell<Option<Limit>>,
 }
 
 impl Budget {
-    pub(super) fn new(allowed: usize, limit: Limit) -> Self {
-        Self { allowed, limit, values: Cell::new(0), text: Cell::new(0), passed: Cell::new(None) }
+    pub(super) fn new(allowed: Size, limit: Limit) -> Self {
+        let (values, memory, text) = Default::default();
+        Self { allowed, limit, values, memory, text, passed: Cell::new(None) }
     }
 
     pub(super) fn root(&self) -> Builder<'_> {
         Builder { budget: self, depth: 0 }
     }
 
-    /// The tree and how many keys and values it has. A limit that was passed explains any error.
-    pub(super) fn settle(&self, parsed: Result<Node, Error>) -> Result<(Node, usize), Error> {
+    /// The tree and its size. A limit that was passed explains any error.
+    pub(super) fn settle(&self, parsed: Result<Node, Error>) -> Result<(Node, Size), Error> {
         match self.passed.get() {
             Some(limit) => Err(limit.into()),
-            None => Ok((parsed?, self.values.get())),
+            None => Ok((parsed?, Size { values: self.values.get(), memory: self.memory.get() })),
         }
     }
 
@@ -46,7 +56,13 @@ impl Budget {
 
     fn spend_text<E: de::Error>(&self, text: &str) -> Result<(), E> {
         self.text.set(self.text.get() + text.len());
-        self.require(self.text.get() <= MAX_BYTES, Limit::Aliases)
+        self.require(self.text.get() <= MAX_BYTES, Limit::Aliases)?;
+        self.hold(allocated(text.len()))
+    }
+
+    fn hold<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
+        self.memory.set(self.memory.get() + bytes);
+        self.require(self.memory.get() <= self.allowed.memory, Limit::Memory)
     }
 }
 
@@ -59,6 +75,7 @@ pub(super) struct Builder<'b> {
 impl Builder<'_> {
     fn nested<E: de::Error>(self) -> Result<Self, E> {
         self.budget.require(self.depth < MAX_NESTING, Limit::Nesting)?;
+        self.budget.hold(allocated(1))?;
         Ok(Self { depth: self.depth + 1, ..self })
     }
 }
@@ -69,7 +86,8 @@ impl<'de> DeserializeSeed<'de> for Builder<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
         let Budget { allowed, limit, values, .. } = self.budget;
         values.set(values.get() + 1);
-        self.budget.require(values.get() <= *allowed, *limit)?;
+        self.budget.require(values.get() <= allowed.values, *limit)?;
+        self.budget.hold(size_of::<Node>())?;
         deserializer.deserialize_any(self)
     }
 }
@@ -133,7 +151,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
         while let Some(key) = map.next_key_seed(inner)? {
             let key = match key {
                 Node::Text(key) => key,
-                other => other.to_value().to_string().into(),
+                other => serde_json::to_string(&other).map_err(de::Error::custom)?.into(),
             };
             entries.push((key, map.next_value_seed(inner)?));
         }

@@ -7,7 +7,7 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
-pub(crate) use node::Node;
+pub(crate) use node::{Node, PARSED_OBJECT_BYTES};
 pub(crate) use parse::Parser;
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -15,6 +15,10 @@ use url::Url;
 use crate::Error;
 use crate::error::Unsupported;
 use crate::limits::{Limit, MAX_FILES, MAX_NESTING};
+
+/// For anchors, wanted files, and the names of files in references. Each repeats a path that the
+/// description writes once.
+const MAX_INDEX_BYTES: usize = 32 << 20;
 
 /// What came of looking for a sibling file.
 pub(crate) enum Lookup {
@@ -40,6 +44,8 @@ pub(crate) struct Document {
     /// The pointer to each `$anchor`, by `file#anchor`.
     anchors: BTreeMap<String, String>,
     wanted: Vec<Wanted>,
+    index_bytes: usize,
+    keeps_trees: bool,
 }
 
 impl Document {
@@ -50,14 +56,26 @@ impl Document {
             siblings: BTreeMap::new(),
             anchors: BTreeMap::new(),
             wanted: Vec::new(),
+            index_bytes: 0,
+            keeps_trees: true,
         };
         document.index(&mut root, &Wanted { url: location, name: String::new() }, &mut Vec::new());
         Self { root, ..document }
     }
 
     /// A document that stands alone.
-    pub(crate) fn detached(root: Node) -> Self {
-        Self::new(root, local_url(""))
+    pub(crate) fn detached(root: Node) -> Result<Self, Limit> {
+        let document = Self::new(root, local_url(""));
+        document.check_index().map(|()| document)
+    }
+
+    fn check_index(&self) -> Result<(), Limit> {
+        if self.index_bytes > MAX_INDEX_BYTES { Err(Limit::Memory) } else { Ok(()) }
+    }
+
+    /// From here on it can only tell which files are wanted.
+    pub(crate) fn keep_only_references(&mut self) {
+        (self.root, self.keeps_trees) = (Node::Null, false);
     }
 
     /// The files that are referred to and have not been looked for yet.
@@ -65,6 +83,7 @@ impl Document {
         if self.siblings.len() > MAX_FILES {
             return Err(Limit::Files);
         }
+        self.check_index()?;
         Ok(std::mem::take(&mut self.wanted))
     }
 
@@ -73,17 +92,17 @@ impl Document {
     pub(crate) fn add(
         &mut self,
         wanted: &Wanted,
-        lookup: Lookup,
+        lookup: &Lookup,
         parser: &mut Parser,
     ) -> Result<(), Limit> {
         let file = wanted.name.clone();
         let sibling = match lookup {
             Lookup::Absent(why) => Err(Unsupported::AbsentFile { file, why }),
-            Lookup::Failed(cause) => Err(Unsupported::BrokenFile { file, cause }),
-            Lookup::Found(bytes) => match parser.text(&bytes).and_then(|text| parser.tree(&text)) {
+            Lookup::Failed(cause) => Err(Unsupported::BrokenFile { file, cause: cause.clone() }),
+            Lookup::Found(bytes) => match parser.text(bytes).and_then(|text| parser.tree(&text)) {
                 Ok(mut node) => {
                     self.index(&mut node, wanted, &mut Vec::new());
-                    Ok(node)
+                    Ok(if self.keeps_trees { node } else { Node::Null })
                 }
                 Err(Error::Limit(limit)) => return Err(limit),
                 Err(error) => Err(Unsupported::BrokenFile { file, cause: error.to_string() }),
@@ -137,10 +156,14 @@ impl Document {
             Node::Map(entries) => {
                 for (key, value) in entries {
                     match (&**key, value) {
+                        _ if self.check_index().is_err() => return,
                         ("$ref", Node::Text(reference)) => self.rewrite(reference, file),
                         ("$anchor", Node::Text(anchor)) => {
-                            let pointer = trail.iter().map(Step::pointer).collect();
-                            self.anchors.insert(format!("{}#{anchor}", file.name), pointer);
+                            let pointer: String = trail.iter().map(Step::pointer).collect();
+                            let anchor = format!("{}#{anchor}", file.name);
+                            self.index_bytes +=
+                                anchor.len() + pointer.len() + 2 * size_of::<Wanted>();
+                            self.anchors.insert(anchor, pointer);
                         }
                         (key, inner @ (Node::List(_) | Node::Map(_))) => {
                             trail.push(Step::Key(key));
@@ -162,6 +185,7 @@ impl Document {
             "" => from.name.clone(),
             _ => self.want(address, &from.url),
         };
+        self.index_bytes += file.len();
         *reference = format!("{file}#{fragment}").into();
     }
 
@@ -174,6 +198,7 @@ impl Document {
         let relative = url.as_ref().and_then(|url| self.location.make_relative(url));
         let name = relative.clone().unwrap_or_else(|| address.to_owned());
         if !self.siblings.contains_key(&name) {
+            self.index_bytes += 4 * (name.len() + size_of::<Wanted>());
             let why = match url.filter(|_| relative.is_some()) {
                 Some(url) => {
                     self.wanted.push(Wanted { url, name: name.clone() });

@@ -2,7 +2,13 @@
 //! sorted, so nothing that reads it can depend on their order.
 
 use countersign_contract::schema::as_integer;
+use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
+
+use crate::limits::allocated;
+
+/// What a `serde_json::Value` takes for an object, however few its keys.
+pub(crate) const PARSED_OBJECT_BYTES: usize = 640;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Node {
@@ -129,6 +135,20 @@ impl Node {
         }
     }
 
+    /// The memory that [`Self::to_value`] would take.
+    pub(crate) fn size_as_value(&self) -> usize {
+        let entry = |(key, node): &Entry| allocated(key.len()) + 64 + node.size_as_value();
+        size_of::<Value>()
+            + match self {
+                Self::Null | Self::Bool(_) | Self::Number(_) => 0,
+                Self::Text(text) => allocated(text.len()),
+                Self::List(items) => items.iter().map(Self::size_as_value).sum(),
+                Self::Map(entries) => {
+                    PARSED_OBJECT_BYTES + entries.iter().map(entry).sum::<usize>()
+                }
+            }
+    }
+
     pub(crate) fn to_value(&self) -> Value {
         match self {
             Self::Null => Value::Null,
@@ -138,6 +158,21 @@ impl Node {
             Self::List(items) => items.iter().map(Self::to_value).collect(),
             Self::Map(entries) => {
                 entries.iter().map(|(key, node)| (key.to_string(), node.to_value())).collect()
+            }
+        }
+    }
+}
+
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(flag) => flag.serialize(serializer),
+            Self::Number(number) => number.serialize(serializer),
+            Self::Text(text) => text.serialize(serializer),
+            Self::List(items) => items.serialize(serializer),
+            Self::Map(entries) => {
+                serializer.collect_map(entries.iter().map(|(key, node)| (key, node)))
             }
         }
     }

@@ -6,22 +6,22 @@ use std::io::Read;
 use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeSeed;
 
-use super::builder::Budget;
+use super::builder::{Budget, Size};
 use super::{Node, yaml};
 use crate::Error;
-use crate::limits::{Limit, MAX_BYTES, MAX_VALUES};
+use crate::limits::{Limit, MAX_BYTES, MAX_MEMORY, MAX_VALUES};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Parses the files of one description, and keeps count of what is left of its limits.
 pub(crate) struct Parser {
     bytes: usize,
-    values: usize,
+    left: Size,
 }
 
 impl Default for Parser {
     fn default() -> Self {
-        Self { bytes: MAX_BYTES, values: MAX_VALUES }
+        Self { bytes: MAX_BYTES, left: Size { values: MAX_VALUES, memory: MAX_MEMORY } }
     }
 }
 
@@ -45,9 +45,9 @@ impl Parser {
 
     /// Parses JSON or YAML.
     pub(crate) fn tree(&mut self, text: &str) -> Result<Node, Error> {
-        let as_yaml = || yaml::parse(text, self.values);
-        let as_json = text.trim_start().starts_with(['{', '[']).then(|| json(text, self.values));
-        let (node, values) = match as_json {
+        let as_yaml = || yaml::parse(text, self.left);
+        let as_json = text.trim_start().starts_with(['{', '[']).then(|| json(text, self.left));
+        let (node, size) = match as_json {
             None => as_yaml(),
             // YAML's flow style opens as JSON does.
             Some(Err(error @ Error::Parse { .. })) if text.trim_end().ends_with('}') => {
@@ -55,12 +55,18 @@ impl Parser {
             }
             Some(parsed) => parsed,
         }?;
-        self.values -= values;
+        self.left.values -= size.values;
+        self.left.memory -= size.memory;
         Ok(node)
+    }
+
+    /// The memory that the trees take.
+    pub(crate) fn held(&self) -> usize {
+        MAX_MEMORY - self.left.memory
     }
 }
 
-fn json(text: &str, allowed: usize) -> Result<(Node, usize), Error> {
+fn json(text: &str, allowed: Size) -> Result<(Node, Size), Error> {
     let budget = Budget::new(allowed, Limit::Values);
     let mut json = serde_json::Deserializer::from_str(text);
     json.disable_recursion_limit();

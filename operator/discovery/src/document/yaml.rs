@@ -8,7 +8,7 @@ use serde_saphyr::{
 };
 
 use super::Node;
-use super::builder::Budget;
+use super::builder::{Budget, Size};
 use crate::Error;
 use crate::limits::{Limit, MAX_BYTES, MAX_NESTING};
 
@@ -19,8 +19,8 @@ const MAX_ALIASED_EVENTS: usize = 2_000_000;
 const STACK_BYTES: usize = 32 << 20;
 
 /// The library recurses with large frames, so it gets a stack of its own.
-pub(super) fn parse(text: &str, allowed: usize) -> Result<(Node, usize), Error> {
-    if text.len() > allowed && estimated_values(text) > allowed {
+pub(super) fn parse(text: &str, allowed: Size) -> Result<(Node, Size), Error> {
+    if text.len() > allowed.values && estimated_values(text) > allowed.values {
         return Err(Limit::Values.into());
     }
     // Scripts that join files leave one behind, and it would open a second document.
@@ -39,14 +39,16 @@ fn estimated_values(text: &str) -> usize {
     lines.filter(|line| !matches!(line, [] | [b'#', ..])).map(|line| 1 + marks(line)).sum()
 }
 
-fn parse_here(text: &str, allowed: usize) -> Result<(Node, usize), Error> {
+fn parse_here(text: &str, allowed: Size) -> Result<(Node, Size), Error> {
     let budget = match text.len() + ALIASED_VALUES {
-        expanded if expanded < allowed => Budget::new(expanded, Limit::Aliases),
+        values if values < allowed.values => {
+            Budget::new(Size { values, ..allowed }, Limit::Aliases)
+        }
         _ => Budget::new(allowed, Limit::Values),
     };
     let parsed = serde_saphyr::with_deserializer_from_str_with_options(
         text,
-        options(budget.allowed),
+        options(budget.allowed.values),
         |yaml| budget.root().deserialize(yaml),
     );
     budget.settle(parsed.map_err(|error| explain(&error, budget.limit)))

@@ -1,5 +1,6 @@
 //! Each Query and Mutation field of a GraphQL schema.
 
+mod improve;
 mod introspection;
 mod selection;
 mod types;
@@ -14,13 +15,12 @@ use countersign_contract::binding::GraphqlBinding;
 use countersign_contract::graph::Graph;
 use countersign_contract::{Binding, Risk};
 use foldhash::HashSet;
-use serde_json::json;
 
 pub(crate) use self::introspection::{INTROSPECTION, fuller_introspection, sdl_of_introspection};
 use self::selection::Defaults;
 use crate::Error;
 use crate::document::{Document, Node};
-use crate::draft::{Call, Draft, gather};
+use crate::draft::{Call, Calls, Draft, Sink};
 use crate::error::Unsupported;
 use crate::limits::{Limit, MAX_GRAPHQL_TOKENS, MAX_NESTING, Meter, check_operations};
 use crate::rating::{Hint, Subject};
@@ -28,6 +28,9 @@ use crate::schema::{Dialect, Direction, Part, Shape, Shapes};
 
 const KEYWORDS: [&str; 9] =
     ["directive", "enum", "extend", "input", "interface", "scalar", "schema", "type", "union"];
+
+/// The memory of the parsed schema, and of what is derived from it.
+const BYTES_PER_TOKEN: usize = 200;
 
 /// Goes by the first line that is no comment. In YAML that would be a key and its colon.
 pub(crate) fn is_sdl(text: &str) -> bool {
@@ -45,8 +48,8 @@ struct Root<'s> {
     field: &'s FieldDefinition,
 }
 
-pub(crate) fn read(sdl: &str) -> Result<(Vec<Draft>, Graph), Error> {
-    let schema = parse(sdl)?;
+pub(crate) fn read(sdl: String, meter: &Meter, add: &mut Sink<'_>) -> Result<Graph, Error> {
+    let schema = parse(sdl, meter)?;
     let roots = [OperationType::Query, OperationType::Mutation].into_iter().flat_map(|operation| {
         let kind = schema.root_operation(operation).and_then(|name| schema.types.get(name));
         kind.into_iter().flat_map(types::fields_of).map(move |field| Root { operation, field })
@@ -57,19 +60,22 @@ pub(crate) fn read(sdl: &str) -> Result<(Vec<Draft>, Graph), Error> {
     let mut graph = types::graph(&schema);
     graph.results = roots.iter().map(|root| (root.key(), root.field.ty.to_string())).collect();
     let inputs = roots.iter().map(|root| types::object(root.field.arguments.iter().map(|a| &**a)));
-    let inputs =
-        json!({"types": types::input_definitions(&schema), "roots": inputs.collect::<Vec<_>>()});
-    let document = Document::detached(Node::of_value(inputs));
-    let meter = Meter::default();
-    let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Request, &meter);
+    let document = Document::detached(Node::map(vec![
+        ("roots".into(), Node::List(inputs.collect())),
+        ("types".into(), types::input_definitions(&schema)),
+    ]))?;
+    let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Request, meter);
     let defaults = Defaults { schema: &schema, graph: &graph };
-    let drafts = roots.iter().zip(document.root.list("roots"));
-    let drafts = drafts.map(|(root, input)| root.draft(root.call(input, &mut shapes, &defaults)));
-    Ok((gather(drafts, &meter)?, graph))
+    for (root, input) in roots.iter().zip(document.root.list("roots")) {
+        shapes.limit_cache();
+        add(root.draft(root.call(input, &mut shapes, &defaults)))?;
+    }
+    Ok(graph)
 }
 
 /// Only syntax is held against a schema: real ones repeat a field or lack a directive's definition.
-fn parse(sdl: &str) -> Result<Schema, Error> {
+fn parse(sdl: String, meter: &Meter) -> Result<Schema, Error> {
+    meter.hold(2 * sdl.len())?;
     let mut parser = Parser::new().recursion_limit(MAX_NESTING).token_limit(MAX_GRAPHQL_TOKENS);
     let parsed = parser.parse_ast(sdl, "schema.graphql");
     let document = parsed.map_err(|invalid| match parser.recursion_reached() {
@@ -77,6 +83,7 @@ fn parse(sdl: &str) -> Result<Schema, Error> {
         _ if parser.tokens_reached() > MAX_GRAPHQL_TOKENS => Limit::Tokens.into(),
         _ => Error::Parse { syntax: "GraphQL", cause: first_problem(&invalid.errors) },
     })?;
+    meter.hold(parser.tokens_reached() * BYTES_PER_TOKEN)?;
     let builder = Schema::builder().adopt_orphan_extensions().add_ast(&joined(document));
     Ok(builder.build().unwrap_or_else(|untidy| untidy.partial))
 }
@@ -117,7 +124,7 @@ impl<'s> Root<'s> {
         format!("{} {}", self.operation.name(), self.field.name)
     }
 
-    fn draft(&self, call: Result<Call, Unsupported>) -> Draft {
+    fn draft(&self, call: Result<Calls, Unsupported>) -> Draft {
         let hint = match self.operation {
             OperationType::Query => (Risk::Read, "it is a query"),
             _ => (Risk::Write, "it is a mutation"),
@@ -136,7 +143,7 @@ impl<'s> Root<'s> {
         input: &'d Node,
         shapes: &mut Shapes<'d>,
         defaults: &Defaults<'s>,
-    ) -> Result<Call, Unsupported> {
+    ) -> Result<Calls, Unsupported> {
         let result = self.field.ty.inner_named_type();
         if !defaults.schema.is_output_type(&self.field.ty) {
             return Err(Unsupported::Dangling(format!("the type {result}")));
@@ -146,8 +153,12 @@ impl<'s> Root<'s> {
                 "the fields of {result} are further mutations, which selecting them would run"
             )));
         }
-        let selection = defaults.graph.select(&self.field.ty.to_string(), &defaults.fields(result));
-        let selection = selection.map_err(|error| Unsupported::Malformed(error.to_string()))?;
+        let select = |fields| defaults.graph.select(&self.field.ty.to_string(), fields);
+        let fields = defaults.fields(result);
+        let selection =
+            select(&fields).map_err(|error| Unsupported::Malformed(error.to_string()))?;
+        let with_aliases = defaults.with_aliases(result, &fields);
+        let fuller = (with_aliases != fields).then(|| select(&with_aliases).ok()).flatten();
         let root = shapes.edge(Some(input));
         let object = Shape::clone(&*shapes.get(root.id)?);
         let arguments = Part::Named(object.properties().cloned().unwrap_or_default());
@@ -161,7 +172,9 @@ impl<'s> Root<'s> {
             })?;
         let field = self.field.name.to_string();
         let binding = GraphqlBinding { head: self.head(), field, selection: selection.text };
-        Ok(Call { input, output: Some(selection.schema), binding: Binding::Graphql(binding) })
+        let call =
+            Call { input, output: Some(selection.schema), binding: Binding::Graphql(binding) };
+        Ok(improve::calls(call, fuller))
     }
 
     /// An argument with a default may be left out, so its variable must allow that.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use apollo_compiler::Schema;
 use apollo_compiler::ast::FieldDefinition;
 use countersign_contract::Fields;
-use countersign_contract::graph::{Graph, TYPE_NAME};
+use countersign_contract::graph::{Graph, TYPE_NAME, named_type};
 
 use super::types::fields_of;
 
@@ -23,6 +23,30 @@ impl<'s> Defaults<'s> {
         let within = |levels, mut room| self.within(kind, levels, &mut room, &mut Vec::new());
         let deepest = (2..=MAX_LEVELS).rev().find_map(|levels| within(levels, MAX_FIELDS));
         deepest.or_else(|| within(1, usize::MAX)).unwrap_or_default()
+    }
+
+    /// Adds the fields on which a union's members disagree, each under its member's alias. Of an
+    /// object among them, the scalars are selected.
+    pub(super) fn with_aliases(&self, kind: &str, fields: &Fields) -> Fields {
+        let Some(composite) = self.graph.composites.get(kind) else { return Fields::default() };
+        let mut fuller = Fields::default();
+        for (name, inner) in &fields.0 {
+            let written = self.graph.field(composite, name).map_or("", |(written, _)| written);
+            fuller.0.insert(name.clone(), self.with_aliases(named_type(written), inner));
+        }
+        let is_union = self.schema.get_union(kind).is_some();
+        for member in composite.members.iter().filter(|_| is_union) {
+            for field in self.schema.types.get(member.as_str()).map(fields_of).unwrap_or_default() {
+                let inner = field.ty.inner_named_type().as_str();
+                let is_wanted = !field.directives.has("deprecated")
+                    && (self.graph.leaves.contains_key(inner) || field.arguments.is_empty());
+                let alias = self.graph.alias(composite, member, &field.name).filter(|_| is_wanted);
+                let mut room = MAX_FIELDS;
+                let mut scalars = || self.within(inner, 1, &mut room, &mut Vec::new());
+                fuller.0.extend(alias.and_then(|alias| Some((alias, scalars()?))));
+            }
+        }
+        fuller
     }
 
     /// Nothing, when it takes more fields than there is room for.

@@ -4,7 +4,9 @@ use apollo_compiler::Schema;
 use apollo_compiler::ast::{self, FieldDefinition, InputValueDefinition, Type};
 use apollo_compiler::schema::ExtendedType;
 use countersign_contract::graph::{Composite, Graph};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+
+use crate::document::Node;
 
 /// Every output type, and no operation yet.
 pub(super) fn graph(schema: &Schema) -> Graph {
@@ -47,7 +49,7 @@ pub(super) fn fields_of(kind: &ExtendedType) -> Vec<&FieldDefinition> {
     }
 }
 
-/// A custom scalar can be any JSON.
+/// A custom scalar can be any JSON, so its name is all that can be said.
 fn leaf(kind: &ExtendedType) -> Option<Value> {
     if let ExtendedType::Enum(choices) = kind {
         let mut values: Vec<_> = choices.values.keys().map(|value| value.as_str()).collect();
@@ -59,44 +61,54 @@ fn leaf(kind: &ExtendedType) -> Option<Value> {
         "Int" => json!({"type": "integer"}),
         "Float" => json!({"type": "number"}),
         "Boolean" => json!({"type": "boolean"}),
-        _ => json!({}),
+        custom => json!({"title": custom}),
     })
 }
 
 /// A schema for each input type, under its name, and for it or null, under its name and `?`.
-pub(super) fn input_definitions(schema: &Schema) -> Map<String, Value> {
-    let mut definitions = Map::new();
+pub(super) fn input_definitions(schema: &Schema) -> Node {
+    let mut definitions = Vec::new();
     for (name, kind) in &schema.types {
-        let Some(mut definition) = leaf(kind).or_else(|| {
-            let fields = kind.as_input_object()?.fields.values();
-            Some(object(fields.map(|field| &***field)))
-        }) else {
-            continue;
+        let mut or_null = json!({"$ref": format!("#/types/{name}"), "nullable": true});
+        let definition = match (leaf(kind), kind.as_input_object()) {
+            (Some(mut leaf), _) => {
+                if name == "Int" {
+                    (leaf["minimum"], leaf["maximum"]) = (i32::MIN.into(), i32::MAX.into());
+                }
+                or_null["title"] = leaf["title"].clone();
+                Node::of_value(leaf)
+            }
+            (None, Some(input)) => object(input.fields.values().map(|field| &***field)),
+            (None, None) => continue,
         };
-        if name == "Int" {
-            (definition["minimum"], definition["maximum"]) = (i32::MIN.into(), i32::MAX.into());
-        }
-        if !kind.is_built_in() {
-            definition["description"] = kind.description().map(|text| &**text).into();
-        }
-        let or_null = json!({"$ref": format!("#/types/{name}"), "nullable": true});
-        definitions.extend([(name.to_string(), definition), (format!("{name}?"), or_null)]);
+        let mut keywords = definition.entries().to_vec();
+        let description = kind.description().filter(|_| !kind.is_built_in());
+        keywords
+            .extend(description.map(|text| ("description".into(), Node::Text((**text).into()))));
+        definitions.push((name.as_str().into(), Node::map(keywords)));
+        definitions.push((format!("{name}?").into(), Node::of_value(or_null)));
     }
-    definitions
+    Node::map(definitions)
 }
 
-pub(super) fn object<'s>(inputs: impl Iterator<Item = &'s InputValueDefinition>) -> Value {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+/// Each field becomes a node at once, since a `Value` of all of them would be ten times the size.
+pub(super) fn object<'s>(inputs: impl Iterator<Item = &'s InputValueDefinition>) -> Node {
+    let (mut properties, mut required) = (Vec::new(), Vec::new());
     for input in inputs {
         let mut property = reference(&input.ty);
         property["description"] = input.description.as_deref().into();
         if let Some(default) = &input.default_value {
             property["default"] = literal(default);
         }
-        properties.insert(input.name.to_string(), property);
-        required.extend(input.is_required().then(|| input.name.as_str()));
+        properties.push((input.name.as_str().into(), Node::of_value(property)));
+        required.extend(input.is_required().then(|| Node::Text(input.name.as_str().into())));
     }
-    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    Node::map(vec![
+        ("additionalProperties".into(), Node::Bool(false)),
+        ("properties".into(), Node::map(properties)),
+        ("required".into(), Node::List(required.into())),
+        ("type".into(), Node::Text("object".into())),
+    ])
 }
 
 fn reference(kind: &Type) -> Value {

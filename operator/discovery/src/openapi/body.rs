@@ -9,7 +9,6 @@ use super::arguments::Arguments;
 use super::files::base64;
 use super::offer::Offer;
 use super::{Reader, media};
-use crate::document::Node;
 use crate::error::Unsupported;
 use crate::schema::{CROSS_FIELD, Edge, Named, Shape};
 
@@ -17,11 +16,9 @@ impl<'d> Reader<'d> {
     pub(super) fn bind_body(
         &mut self,
         method: &str,
-        operation: &'d Node,
-        parameters: &[&'d Node],
+        offer: &Offer<'d>,
         arguments: &mut Arguments<'d>,
     ) -> Result<Option<Body>, Unsupported> {
-        let Some(offer) = self.best_offer(operation, parameters)? else { return Ok(None) };
         let shape = self.requests.get(offer.schema.id)?;
         let encoding = match media::encoding_of(offer.media_type) {
             Encoding::Json if shape.is_binary() && !media::is_concrete(offer.media_type) => {
@@ -41,12 +38,12 @@ impl<'d> Reader<'d> {
         let is_structured = !matches!(encoding, Encoding::Text | Encoding::Binary);
         if is_structured && self.flattens(&shape, arguments)? {
             let shape = self.with_subtypes(offer.written, shape)?;
-            self.bind_fields(&offer, &shape, &mut body, arguments)?;
+            self.bind_fields(offer, &shape, &mut body, arguments)?;
             if body.fields.is_empty() && (!body.required || matches!(method, "GET" | "HEAD")) {
                 return Ok(None);
             }
         } else {
-            self.bind_whole(&offer, &shape, &mut body, arguments)?;
+            self.bind_whole(offer, &shape, &mut body, arguments)?;
         }
         body.fields.sort_by(|a, b| a.argument.cmp(&b.argument));
         Ok(Some(body))

@@ -3,6 +3,7 @@
 mod arguments;
 mod body;
 mod files;
+mod improve;
 mod media;
 mod offer;
 mod parameters;
@@ -10,6 +11,9 @@ mod replies;
 mod route;
 mod servers;
 mod subtypes;
+mod xml;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use countersign_contract::Binding;
 use countersign_contract::binding::HttpBinding;
@@ -21,9 +25,9 @@ use self::servers::Servers;
 use self::subtypes::Subtypes;
 use crate::Error;
 use crate::document::{Document, Node};
-use crate::draft::{Call, Draft, gather};
+use crate::draft::{Call, Calls, Draft, Sink};
 use crate::error::Unsupported;
-use crate::limits::{Meter, check_operations};
+use crate::limits::{Limit, Meter, check_operations};
 use crate::rating::{Hint, Subject};
 use crate::schema::{Dialect, Direction, Shapes};
 
@@ -53,7 +57,7 @@ pub(crate) fn recognises(root: &Node) -> bool {
     root.get("openapi").or(root.get("swagger")).is_some()
 }
 
-pub(crate) fn read(document: &Document) -> Result<Vec<Draft>, Error> {
+pub(crate) fn read(document: &Document, meter: &Meter, add: &mut Sink<'_>) -> Result<(), Error> {
     let root = &document.root;
     let version = root.get("openapi").or(root.get("swagger")).and_then(Node::spelling);
     let version = version.unwrap_or_default();
@@ -63,53 +67,52 @@ pub(crate) fn read(document: &Document) -> Result<Vec<Draft>, Error> {
         ["3", ..] => (false, Dialect::Modern),
         _ => return Err(Error::Version(format!("{version:.20}"))),
     };
-    let found = find_operations(document);
-    check_operations(found.len())?;
-    let meter = Meter::default();
+    let found = find_operations(document)?;
     let mut reader = Reader {
         document,
         is_swagger,
         servers: Servers::of(root, is_swagger, found.iter().map(Found::servers)),
         credentials: Credentials::of(document),
         subtypes: Subtypes::of(document),
-        requests: Shapes::new(document, dialect, Direction::Request, &meter),
-        replies: Shapes::new(document, dialect, Direction::Reply, &meter),
+        requests: Shapes::new(document, dialect, Direction::Request, meter),
+        replies: Shapes::new(document, dialect, Direction::Reply, meter),
     };
-    gather(found.iter().map(|found| reader.draft(found)), &meter)
+    found.iter().try_for_each(|found| add(reader.draft(found)))
 }
 
-fn find_operations(document: &Document) -> Vec<Found<'_>> {
-    let mut found = Vec::new();
+/// Sorted by path and method. Of two that have the same, the first counts.
+fn find_operations(document: &Document) -> Result<Vec<Found<'_>>, Limit> {
+    let mut found = BTreeMap::new();
     // Azure keeps the paths that differ only by their query apart.
     for section in ["paths", "x-ms-paths"] {
         let Some(paths) = document.root.get(section) else { continue };
         let paths = document.resolve(paths).unwrap_or(paths).entries();
         for (path, item) in paths.iter().filter(|(path, _)| !path.starts_with("x-")) {
-            found.extend(operations_of(document, path, item));
+            for one in operations_of(document, path, item) {
+                found.entry((one.path, one.method.clone())).or_insert(one);
+                check_operations(found.len())?;
+            }
         }
     }
-    found.sort_by(|a, b| (a.path, &a.method).cmp(&(b.path, &b.method)));
-    found.dedup_by(|a, b| (a.path, &a.method) == (b.path, &b.method));
-    found
+    Ok(found.into_values().collect())
 }
 
-fn operations_of<'d>(document: &'d Document, path: &'d str, item: &'d Node) -> Vec<Found<'d>> {
+fn operations_of<'d>(
+    document: &'d Document,
+    path: &'d str,
+    item: &'d Node,
+) -> impl Iterator<Item = Found<'d>> {
     let target = document.resolve(item);
     let items = [item, target.clone().unwrap_or(item)];
-    let mut found = Vec::new();
-    for item in items {
-        let is_method = |key: &str| METHODS.iter().any(|method| method.eq_ignore_ascii_case(key));
-        let standard = item.entries().iter().filter(|(key, _)| is_method(key));
-        for (method, operation) in standard.chain(item.members("additionalOperations")) {
-            let (method, operation) = (method.to_ascii_uppercase(), document.resolve(operation));
-            found.push(Found { path, method, items, operation });
-        }
-    }
-    if let Err(why) = target {
-        // Its methods are unknown, but it must not vanish in silence.
-        found.push(Found { path, method: "ANY".into(), items, operation: Err(why) });
-    }
-    found
+    let is_method = |key: &str| METHODS.iter().any(|method| method.eq_ignore_ascii_case(key));
+    let written = items.into_iter().flat_map(move |item| {
+        let standard = item.entries().iter().filter(move |(key, _)| is_method(key));
+        standard.chain(item.members("additionalOperations"))
+    });
+    let found = written.map(|(method, one)| (method.to_ascii_uppercase(), document.resolve(one)));
+    // Its methods are unknown, but it must not vanish in silence.
+    let lost = target.err().map(|why| ("ANY".to_owned(), Err(why)));
+    found.chain(lost).map(move |(method, operation)| Found { path, method, items, operation })
 }
 
 impl<'d> Found<'d> {
@@ -123,6 +126,8 @@ impl<'d> Found<'d> {
 
 impl<'d> Reader<'d> {
     fn draft(&mut self, found: &Found<'d>) -> Draft {
+        self.requests.limit_cache();
+        self.replies.limit_cache();
         let operation = found.operation.clone().unwrap_or(&Node::Null);
         let text = |key| operation.text(key).unwrap_or_default().trim().to_owned();
         let parameters = self.parameters_of(found, operation);
@@ -143,7 +148,7 @@ impl<'d> Reader<'d> {
         }
     }
 
-    fn call(&mut self, found: &Found<'d>, parameters: &[&'d Node]) -> Result<Call, Unsupported> {
+    fn call(&mut self, found: &Found<'d>, parameters: &[&'d Node]) -> Result<Calls, Unsupported> {
         let operation = found.operation.clone()?;
         if !matches!(operation, Node::Map(_)) {
             return Err(Unsupported::Malformed("its definition is not an object".into()));
@@ -155,7 +160,11 @@ impl<'d> Reader<'d> {
         let route = Route::parse(found.path, &parameters::declared(parameters))?;
         let mut arguments = Arguments::default();
         let bound = self.bind_parameters(parameters, &route, &mut arguments)?;
-        let body = self.bind_body(&found.method, operation, parameters, &mut arguments)?;
+        let offer = self.best_offer(operation, parameters)?;
+        let body = match &offer {
+            Some(offer) => self.bind_body(&found.method, offer, &mut arguments)?,
+            None => None,
+        };
         let reply = self.reply(operation)?;
         let binding = HttpBinding {
             method: found.method.clone(),
@@ -166,10 +175,11 @@ impl<'d> Reader<'d> {
             parameters: bound,
             body,
             accept: reply.accept,
-            reply_headers: Default::default(),
+            reply_headers: BTreeSet::new(),
         };
         let input = self.requests.input(arguments.into_shape())?;
-        Ok(Call { input, output: reply.schema, binding: Binding::Http(binding) })
+        let plain = Call { input, output: reply.schema, binding: Binding::Http(binding) };
+        Ok(Calls { improved: self.improved(plain.clone(), offer.as_ref(), reply.headers), plain })
     }
 
     /// Swagger's `consumes` or `produces`, where the operation's replaces the document's.

@@ -22,6 +22,10 @@ impl Credentials {
         Self(schemes.filter_map(carrier).collect())
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|(_, name)| name)
+    }
+
     fn include(&self, location: Location, name: &str) -> bool {
         self.0.contains(&(location, name.to_lowercase()))
             || (location == Location::Header && is_reserved_header(name))

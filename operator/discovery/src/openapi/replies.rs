@@ -13,16 +13,23 @@ use crate::schema::{Edge, Part, Shape};
 pub(super) struct Reply {
     pub(super) accept: Option<String>,
     pub(super) schema: Option<Schema>,
+    /// In lower case.
+    pub(super) headers: BTreeSet<String>,
 }
 
 impl<'d> Reader<'d> {
     pub(super) fn reply(&mut self, operation: &'d Node) -> Result<Reply, Unsupported> {
         let mut offered = BTreeSet::new();
+        let mut headers = BTreeSet::new();
         let mut shapes = Vec::new();
         for response in
             successes(self.document.resolve(operation.get("responses").unwrap_or(&Node::Null))?)
         {
-            let contents = self.contents(operation, self.document.resolve(response)?)?;
+            let response = self.document.resolve(response)?;
+            let declared = response.get("headers").and_then(|all| self.document.resolve(all).ok());
+            let declared = declared.into_iter().flat_map(Node::entries);
+            headers.extend(declared.map(|(name, _)| name.trim().to_ascii_lowercase()));
+            let contents = self.contents(operation, response)?;
             offered.extend(contents.iter().map(|(media_type, _)| *media_type));
             let best = contents.into_iter().min_by_key(|(name, _)| media::preference(name));
             if let Some((media_type, Some(schema))) = best
@@ -48,7 +55,7 @@ impl<'d> Reader<'d> {
         } else {
             distinct.pop().map(|(_, schema)| schema)
         };
-        Ok(Reply { accept: accept(offered), schema })
+        Ok(Reply { accept: accept(offered), schema, headers })
     }
 
     fn contents(

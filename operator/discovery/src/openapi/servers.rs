@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use crate::document::Node;
 use crate::error::Unsupported;
 
+const MAX_URL_BYTES: usize = 8 << 10;
+
 #[derive(Default)]
 struct Server {
     /// Empty for a relative URL.
@@ -79,8 +81,13 @@ impl Server {
         let mut url = server.text("url").unwrap_or_default().trim().to_owned();
         for (name, variable) in server.members("variables") {
             let value = variable.get("default").or(variable.list("enum").first());
-            if let Some(value) = value.and_then(Node::spelling) {
-                url = url.replace(&format!("{{{name}}}"), &value);
+            let mark = format!("{{{name}}}");
+            // Variables that name each other would double the URL at each step.
+            let fits = |value: &String| {
+                url.len() + url.matches(&mark).count() * value.len() <= MAX_URL_BYTES
+            };
+            if let Some(value) = value.and_then(Node::spelling).filter(fits) {
+                url = url.replace(&mark, &value);
             }
         }
         let url = url.split(['?', '#']).next().unwrap_or_default();

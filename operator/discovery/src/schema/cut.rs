@@ -16,6 +16,7 @@ const REPLY_WEIGHT: usize = 1_500;
 const MAX_WEIGHT: usize = 100_000;
 /// How many lists and alternatives may lie between a field and its own fields.
 const HOPS: u8 = 6;
+const MEMO_ENTRY_BYTES: usize = 64;
 
 const FIELD_HOLDERS: [&str; 4] =
     ["additionalProperties", "patternProperties", "properties", "unevaluatedProperties"];
@@ -60,6 +61,7 @@ impl<'d> Shapes<'d> {
         }
         let shown = self.levels_shown(root)?;
         let schema = self.described(root, Depth::new(shown, REPLY_LEVELS - shown))?;
+        self.hold(schema.as_str().len())?;
         self.cuts.replies.insert(root, schema.clone());
         Ok(schema)
     }
@@ -75,7 +77,7 @@ impl<'d> Shapes<'d> {
     fn described(&mut self, root: Id, depth: Depth) -> Result<Schema, Unsupported> {
         let mut out = Vec::new();
         self.write_described(&mut out, Edge::bare(root), depth, depth.shown)?;
-        Ok(schema_of(&out))
+        schema_of(&out)
     }
 
     /// The first level of fields keeps its descriptions.
@@ -107,6 +109,7 @@ impl<'d> Shapes<'d> {
             self.write_plain(out, inner.id, depth.below(place.keyword))
         })?;
         self.meter.spend(out.len() - start)?;
+        self.hold(out.len() - start + MEMO_ENTRY_BYTES)?;
         self.cuts.texts.insert((id, depth), out[start..].into());
         Ok(())
     }
@@ -145,6 +148,7 @@ impl<'d> Shapes<'d> {
                 weight = weight.saturating_add(self.weight(edge.id, depth.below(place.keyword))?);
             }
         }
+        self.hold(MEMO_ENTRY_BYTES)?;
         self.cuts.weights.insert(key, weight);
         Ok(weight)
     }

@@ -19,9 +19,9 @@ use countersign_contract::Schema;
 use foldhash::{HashMap, HashSet};
 pub(crate) use shape::{Edge, Id, Named, Part, Prose, Shape};
 
-use crate::document::{Document, Node};
+use crate::document::{Document, Node, PARSED_OBJECT_BYTES};
 use crate::error::Unsupported;
-use crate::limits::{MAX_NESTING, Meter};
+use crate::limits::{Limit, MAX_NESTING, MAX_PARSED_SCHEMA_BYTES, Meter};
 
 /// Whether keywords beside a `$ref` count. Before OpenAPI 3.1 they do not.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +57,9 @@ pub(crate) const CROSS_FIELD: [&str; 9] = [
 /// What a look at a shape counts for, as bytes built. It ends any walk that grows exponentially.
 const VISIT_COST: usize = 4;
 
+/// Translations are kept for the next operation until they take this much memory.
+const MAX_CACHED_BYTES: usize = 48 << 20;
+
 static ANYTHING: Node = Node::Bool(true);
 
 pub(crate) struct Shapes<'d> {
@@ -72,6 +75,14 @@ pub(crate) struct Shapes<'d> {
     cuts: cut::Memo,
     large: HashMap<Id, bool>,
     hubs: HashMap<Id, bool>,
+    /// Its part of what the meter holds.
+    held: usize,
+}
+
+impl Drop for Shapes<'_> {
+    fn drop(&mut self) {
+        self.meter.release(self.held);
+    }
 }
 
 enum Slot<'d> {
@@ -97,7 +108,22 @@ impl<'d> Shapes<'d> {
             cuts: cut::Memo::default(),
             large: HashMap::default(),
             hubs: HashMap::default(),
+            held: 0,
         }
+    }
+
+    /// Forgets every shape, if they have grown large. Call it between operations: no edge outlives it.
+    pub(crate) fn limit_cache(&mut self) {
+        if self.held > MAX_CACHED_BYTES {
+            let patterns = std::mem::take(&mut self.patterns);
+            *self = Self::new(self.document, self.dialect, self.direction, self.meter);
+            self.patterns = patterns;
+        }
+    }
+
+    fn hold(&mut self, bytes: usize) -> Result<(), Limit> {
+        self.held += bytes;
+        self.meter.hold(bytes)
     }
 
     /// The shape of a schema; of any value, where there is none.
@@ -107,7 +133,8 @@ impl<'d> Shapes<'d> {
 
     /// Adds a shape that the description does not spell out.
     pub(crate) fn add(&mut self, shape: Shape<'d>) -> Edge<'d> {
-        self.slots.push(Slot::Done(Ok(Rc::new(shape))));
+        let held = self.hold(shape.footprint()).map_err(Unsupported::from);
+        self.slots.push(Slot::Done(held.map(|()| Rc::new(shape))));
         Edge::bare(self.slots.len() - 1)
     }
 
@@ -117,12 +144,12 @@ impl<'d> Shapes<'d> {
             Slot::Done(shape) => return shape.clone(),
             Slot::Pending(nodes) => {
                 let nodes = std::mem::take(nodes);
-                self.translate(&nodes).and_then(|shape| {
-                    self.meter.spend(shape.footprint())?;
-                    Ok(Rc::new(shape))
-                })
+                self.translate(&nodes).map(Rc::new)
             }
         };
+        if let Err(why) = &shape {
+            self.hold(why.to_string().len())?;
+        }
         self.slots[id] = Slot::Done(shape.clone());
         shape
     }
@@ -206,11 +233,22 @@ impl<'d> Shapes<'d> {
     }
 }
 
-fn says_nothing(schema: &Node) -> bool {
+pub(crate) fn says_nothing(schema: &Node) -> bool {
     let structural = schema.entries().iter().any(|(key, _)| keywords::is_structural(key));
     !structural && *schema != Node::Bool(false)
 }
 
-fn schema_of(canonical: &[u8]) -> Schema {
-    serde_json::from_slice(canonical).expect("shapes are written as JSON")
+/// Whoever uses a schema parses it, so one of many tiny objects is too large well before 4 MiB.
+fn schema_of(canonical: &[u8]) -> Result<Schema, Unsupported> {
+    let parsed_size = |byte: &u8| match byte {
+        b'{' => PARSED_OBJECT_BYTES,
+        b'[' => 4 * size_of::<serde_json::Value>(),
+        b',' => size_of::<serde_json::Value>(),
+        _ => 0,
+    };
+    let is_small = canonical.len() < MAX_PARSED_SCHEMA_BYTES / 128;
+    if !is_small && canonical.iter().map(parsed_size).sum::<usize>() > MAX_PARSED_SCHEMA_BYTES {
+        return Err(Unsupported::TooLarge);
+    }
+    Ok(serde_json::from_slice(canonical).expect("shapes are written as JSON"))
 }

@@ -20,7 +20,7 @@ impl Shapes<'_> {
         Some(with_literal_hyphens(pattern)).filter(|pattern| self.compiles(pattern))
     }
 
-    pub(super) fn compiles(&mut self, pattern: &str) -> bool {
+    pub(crate) fn compiles(&mut self, pattern: &str) -> bool {
         *self.patterns.entry(pattern.to_owned()).or_insert_with(|| {
             self.meter.spend(PATTERN_COST).is_ok()
                 && jsonschema::draft202012::new(&json!({"pattern": pattern})).is_ok()

@@ -195,8 +195,9 @@ impl<'d> Shape<'d> {
     /// Roughly the memory that it takes.
     pub(super) fn footprint(&self) -> usize {
         let data = self.0.iter().filter_map(|(keyword, _)| self.data(keyword));
-        data.map(footprint).sum::<usize>()
-            + (self.0.len() + self.edges().len()) * size_of::<Part<'_>>()
+        // A map's nodes are about half full.
+        let entry = 2 * size_of::<(Cow<'_, str>, Edge<'_>)>();
+        data.map(footprint).sum::<usize>() + (self.0.len() + self.edges().len()) * entry
     }
 
     /// Writes the canonical text that [`countersign_contract::Schema`] holds.
@@ -220,13 +221,20 @@ impl<'d> Shape<'d> {
     }
 }
 
-impl Prose<'_> {
-    fn keywords(self) -> impl Iterator<Item = (&'static str, Value)> {
-        let examples = self.examples.iter().map(Node::to_value);
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ProseValue<'d> {
+    Text(&'d str),
+    Examples(&'d [Node]),
+}
+
+impl<'d> Prose<'d> {
+    fn keywords(self) -> impl Iterator<Item = (&'static str, ProseValue<'d>)> {
         let keywords = [
-            self.description.map(|text| ("description", text.into())),
-            (!self.examples.is_empty()).then(|| ("examples", examples.collect())),
-            self.title.map(|text| ("title", text.into())),
+            self.description.map(|text| ("description", ProseValue::Text(text))),
+            (!self.examples.is_empty())
+                .then_some(("examples", ProseValue::Examples(self.examples))),
+            self.title.map(|text| ("title", ProseValue::Text(text))),
         ];
         keywords.into_iter().flatten()
     }
@@ -288,7 +296,7 @@ pub(super) fn write_key(out: &mut Vec<u8>, key: &str) {
     out.push(b':');
 }
 
-fn write_member(out: &mut Vec<u8>, key: &str, value: &Value) {
+fn write_member(out: &mut Vec<u8>, key: &str, value: &impl Serialize) {
     write_key(out, key);
     write_json(out, value);
     out.push(b',');

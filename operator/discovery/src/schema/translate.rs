@@ -13,6 +13,9 @@ use crate::error::Unsupported;
 /// More schemas than this in one `allOf` family is no design but an attempt to waste time.
 const MAX_MERGED: usize = 1_000;
 
+/// The memory of one subschema's edge and slot, and of merging it with its namesakes.
+const SUBSCHEMA_BYTES: usize = 400;
+
 /// Keywords that `null` can fail whatever `type` says.
 const TYPELESS_RULES: [&str; 6] = ["allOf", "anyOf", "const", "if", "not", "oneOf"];
 
@@ -39,6 +42,9 @@ impl<'d> Shapes<'d> {
         for schema in &family {
             for (key, value) in schema.entries() {
                 if self.counts(schema, key) {
+                    let bytes = memory_for(key, value);
+                    self.hold(bytes)?;
+                    self.meter.spend(bytes / 4)?;
                     self.merge_keyword(&mut merge, &family, schema, key, value);
                 }
             }
@@ -47,7 +53,7 @@ impl<'d> Shapes<'d> {
     }
 
     /// The schemas themselves and all that they extend, the most specific first.
-    pub(super) fn family(&self, nodes: &[&'d Node]) -> Result<Vec<&'d Node>, Unsupported> {
+    pub(crate) fn family(&self, nodes: &[&'d Node]) -> Result<Vec<&'d Node>, Unsupported> {
         let mut family = Vec::<&Node>::new();
         let mut pending: Vec<_> = nodes.iter().rev().copied().collect();
         while let Some(schema) = pending.pop() {
@@ -264,6 +270,19 @@ impl Shape<'_> {
         if !names.is_empty() {
             self.set_data("required", names);
         }
+    }
+}
+
+/// What translating one keyword takes. It is counted first, since it can be many times its text.
+fn memory_for(key: &str, value: &Node) -> usize {
+    match key {
+        "const" | "default" | "dependencies" | "dependentRequired" | "enum" | "required" => {
+            2 * value.size_as_value()
+        }
+        "anyOf" | "dependentSchemas" | "oneOf" | "patternProperties" | "properties" => {
+            SUBSCHEMA_BYTES * (1 + value.entries().len() + value.items().len())
+        }
+        _ => SUBSCHEMA_BYTES * value.items().len() + 128 + value.as_str().map_or(0, str::len),
     }
 }
 

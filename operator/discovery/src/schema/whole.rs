@@ -41,7 +41,7 @@ impl<'d> Shapes<'d> {
             definitions: BTreeMap::new(),
             unwritten: VecDeque::new(),
         };
-        writer.write().map(|text| schema_of(&text))
+        schema_of(&writer.write()?)
     }
 
     /// How often each shape below `root` is used, unless they have over `limit` subschemas.

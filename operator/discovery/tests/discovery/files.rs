@@ -125,7 +125,7 @@ fn siblings_resolve_from_the_file_that_names_them_on_disk_and_in_a_config_map() 
     let files =
         [("api.yaml", ROOT), ("paths/pets.yaml", PETS), ("pet.json", PET), ("sample.txt", "a: [")];
     let catalog = discover_in(folder.path(), &files).unwrap();
-    let input = &catalog.by_name("post_pets").unwrap().input_schema;
+    let input = &catalog.by_name("post_pets").unwrap().input_schema();
     assert!(accepts(input, json!({"mother": {"mother": {"name": "Ada"}}})));
     assert!(!accepts(input, json!({"mother": {"mother": {"name": 1}}})));
 

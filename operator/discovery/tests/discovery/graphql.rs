@@ -74,11 +74,11 @@ fn response_fields_replace_the_selection_set_and_may_reach_past_it() {
 #[test]
 fn arguments_follow_their_types_at_any_depth() {
     let catalog = read(SDL);
-    let input = |name| &catalog.by_name(name).unwrap().input_schema;
-    assert!(accepts(input("books"), json!({"filter": {"not": {"not": {"pages": null}}}})));
-    assert!(!accepts(input("books"), json!({"filter": {"not": {"not": {"tags": [null]}}}})));
-    assert!(accepts(input("book"), json!({"id": "1"})));
-    assert!(!accepts(input("book"), json!({"id": "1", "lang": "FR"})));
+    let input = |name| catalog.by_name(name).unwrap().input_schema();
+    assert!(accepts(&input("books"), json!({"filter": {"not": {"not": {"pages": null}}}})));
+    assert!(!accepts(&input("books"), json!({"filter": {"not": {"not": {"tags": [null]}}}})));
+    assert!(accepts(&input("book"), json!({"id": "1"})));
+    assert!(!accepts(&input("book"), json!({"id": "1", "lang": "FR"})));
     let risks = ["book", "archive_book"].map(|name| catalog.by_name(name).unwrap().risk);
     assert_eq!(risks, [Risk::Read, Risk::Destructive]);
 }

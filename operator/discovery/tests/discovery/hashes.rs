@@ -1,24 +1,26 @@
 //! What moves a hash, and what never does.
 
-use countersign_contract::Digest;
+use countersign_contract::{Catalog, Digest, Snapshot};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Map, Value, json};
 
-use crate::support::{content, openapi, read, snapshot};
+use crate::support::{as_first_read, content, openapi, read, snapshot};
 
-/// A release that changes one of these revokes every approval.
-#[test]
-fn the_hashes_of_a_known_description_never_change() {
+fn shop_hashes(of: impl Fn(&Catalog, &str, Value) -> Snapshot) -> [[String; 2]; 2] {
     let catalog = read(include_str!("../data/shop.yaml"));
     let curated = json!({"arguments": {"store": {"from": "org"}}, "response": {"fields": ["id"]}});
-    let tools = [("create_order", json!({})), ("list_orders", curated)];
-    let hashes = tools.map(|(name, curation)| {
-        let tool = snapshot(&catalog, name, curation).unwrap();
+    [("create_order", json!({})), ("list_orders", curated)].map(|(name, curation)| {
+        let tool = of(&catalog, name, curation);
         [tool.fingerprint(), tool.contract_hash()].map(|hash| hash.short(32).to_owned())
-    });
+    })
+}
+
+/// These are 0.1.0's. A release that changes one of them revokes every approval made with it.
+#[test]
+fn the_hashes_of_a_known_description_never_change() {
     assert_eq!(
-        hashes,
+        shop_hashes(as_first_read),
         [
             ["5e35da973c4fed78445808e28db8d8d8", "221a6ed1229bbd8ae5f1868a3a508b95"],
             ["7d8810affebf040f295b4128d9e42bd0", "8aa71528023749fb3b1b92cc5b1e9c98"]

@@ -93,7 +93,7 @@ fn references_cannot_multiply_a_large_part_without_bound() {
     );
 
     let item = json!({"get": {"responses": {"200": content(component("Reply"))}}});
-    let paths: Map<_, _> = (0..600).map(|at| (format!("/{at}"), item.clone())).collect();
+    let paths: Map<_, _> = (0..1100).map(|at| (format!("/{at}"), item.clone())).collect();
     let schemas = json!({"Reply": {"properties": {"a": large["Large"]}}});
     assert_eq!(limit_passed(openapi(paths.into(), schemas).to_string()), Limit::Expansion);
 }

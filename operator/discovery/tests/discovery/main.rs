@@ -1,13 +1,15 @@
 //! Discovery through its public API.
 
-mod corpus;
 mod curation;
 mod files;
 mod graphql;
 mod hashes;
+mod improvements;
 mod limits;
 mod mcp;
 mod rating;
 mod requests;
 mod schemas;
+mod sources;
 mod support;
+mod upgrades;

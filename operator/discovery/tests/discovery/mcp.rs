@@ -28,10 +28,10 @@ fn hints_count_like_methods_and_a_tool_without_any_is_a_write_unless_it_leads_wi
 fn header_marks_move_from_the_schema_to_the_binding() {
     let place = json!({"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
     let operation = tool(json!({"type": "object", "properties": {"place": place}}));
-    let Ok(Binding::Mcp(binding)) = &operation.binding else { panic!("not an MCP tool") };
+    let Ok(Binding::Mcp(binding)) = operation.binding() else { panic!("not an MCP tool") };
     assert_eq!((&*operation.name, &*binding.tool), ("get_sum", "get-sum"));
     assert_eq!(json!(binding.headers), json!([{"name": "Region", "path": ["place", "region"]}]));
-    assert!(!operation.input_schema.as_str().contains("x-mcp-header"));
+    assert!(!operation.input_schema().as_str().contains("x-mcp-header"));
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_2020_12_schema_passes_as_it_is_written() {
         "properties": {"home": {"$ref": "#/$defs/address"}},
         "additionalProperties": false,
     });
-    assert_eq!(tool(schema.clone()).input_schema.to_value(), schema);
+    assert_eq!(tool(schema.clone()).input_schema().to_value(), schema);
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn any_other_root_becomes_a_plain_closed_object_that_means_the_same() {
     let by = |name: &str| json!({"properties": {name: {"type": "integer"}}, "required": [name]});
     let definitions = json!({"Input": {"oneOf": [by("id"), by("number")]}});
     let input =
-        tool(json!({"$ref": "#/definitions/Input", "definitions": definitions})).input_schema;
+        tool(json!({"$ref": "#/definitions/Input", "definitions": definitions})).input_schema();
     assert!(accepts(&input, json!({"id": 1})));
     for bad in [json!({}), json!({"id": "one"}), json!({"id": 1, "other": 1})] {
         assert!(!accepts(&input, bad));

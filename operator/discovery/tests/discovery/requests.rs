@@ -33,7 +33,10 @@ fn an_operations_parameter_replaces_its_paths() {
         "/a",
         json!({"parameters": parameter("string"), "get": {"parameters": parameter("integer")}}),
     );
-    assert_eq!(operation.input_schema.to_value()["properties"], json!({"n": {"type": "integer"}}));
+    assert_eq!(
+        operation.input_schema().to_value()["properties"],
+        json!({"n": {"type": "integer"}})
+    );
 }
 
 #[test]
@@ -61,7 +64,7 @@ fn credentials_and_identity_are_no_arguments() {
         "one": {"type": "apiKey", "in": "header", "name": "x-shop"},
         "two": {"type": "apiKey", "in": "query", "name": "key"},
     });
-    assert_eq!(arguments(&only(&document).input_schema), ["If-Match", "X-Next-Token"]);
+    assert_eq!(arguments(&only(&document).input_schema()), ["If-Match", "X-Next-Token"]);
 }
 
 #[test]
@@ -82,7 +85,7 @@ fn untidy_paths_become_templates() {
             (&*http(&operation).path, http(&operation).fixed_query.as_deref()),
             (path, query)
         );
-        assert_eq!(arguments(&operation.input_schema), expected);
+        assert_eq!(arguments(&operation.input_schema()), expected);
     }
     assert!(at("/a/{id", item).unsupported().is_some());
 }
@@ -130,7 +133,7 @@ fn each_media_type_gets_its_encoding_and_a_concrete_content_type() {
     ];
     for (offered, schema, sent, encoding) in cases {
         let operation = sending(offered, schema.clone());
-        let body = http(&operation).body.as_ref().unwrap();
+        let body = http(&operation).body.unwrap();
         assert_eq!((&*body.media_type, body.encoding), (sent, encoding), "{offered}");
     }
 }
@@ -140,11 +143,11 @@ fn a_multipart_file_is_base64_with_or_without_a_name() {
     let files = json!({"type": "array", "items": {"type": "string", "format": "binary"}});
     let operation =
         sending("multipart/form-data", json!({"properties": {"files": files, "note": {}}}));
-    let fields = &http(&operation).body.as_ref().unwrap().fields;
+    let fields = http(&operation).body.unwrap().fields;
     assert_eq!(fields.iter().map(|field| field.file).collect::<Vec<_>>(), [true, false]);
     let named = json!({"content": "aGk=", "filename": "a.txt"});
-    assert!(accepts(&operation.input_schema, json!({"files": ["aGk=", named]})));
-    assert!(!accepts(&operation.input_schema, json!({"files": [{"filename": "a.txt"}]})));
+    assert!(accepts(&operation.input_schema(), json!({"files": ["aGk=", named]})));
+    assert!(!accepts(&operation.input_schema(), json!({"files": [{"filename": "a.txt"}]})));
 }
 
 #[test]
@@ -163,8 +166,8 @@ fn swagger_parameters_carry_their_own_schema_and_collection_format() {
         (&*binding.base_path, binding.body.as_ref().unwrap().encoding),
         ("/api", Encoding::Multipart)
     );
-    assert!(accepts(&operation.input_schema, json!({"csv": [1], "upload": "aGk="})));
-    assert!(!accepts(&operation.input_schema, json!({"csv": [1]})));
+    assert!(accepts(&operation.input_schema(), json!({"csv": [1], "upload": "aGk="})));
+    assert!(!accepts(&operation.input_schema(), json!({"csv": [1]})));
 }
 
 #[test]
@@ -204,7 +207,7 @@ fn a_query_parameter_that_the_path_shows_without_a_value_is_still_an_argument() 
         {"name": "acl", "in": "query"},
     ]);
     let operation = at("/a?q=&page&acl", json!({"get": {"parameters": parameters}}));
-    assert_eq!(arguments(&operation.input_schema), ["page", "q"]);
+    assert_eq!(arguments(&operation.input_schema()), ["page", "q"]);
     assert_eq!(http(&operation).fixed_query.as_deref(), Some("acl"));
 }
 
@@ -228,6 +231,6 @@ fn a_part_with_no_type_is_a_file_when_its_encoding_says_so() {
     let form = json!({"schema": {"properties": {"note": {}, "photo": {}}}, "encoding": encoding});
     let operation =
         at("/a", json!({"post": {"requestBody": {"content": {"multipart/form-data": form}}}}));
-    let fields = &http(&operation).body.as_ref().unwrap().fields;
+    let fields = http(&operation).body.unwrap().fields;
     assert_eq!(fields.iter().map(|field| field.file).collect::<Vec<_>>(), [false, true]);
 }

@@ -39,8 +39,8 @@ pub(crate) fn component(name: &str) -> Value {
     json!({"$ref": format!("#/components/schemas/{name}")})
 }
 
-pub(crate) fn http(operation: &Operation) -> &HttpBinding {
-    match &operation.binding {
+pub(crate) fn http(operation: &Operation) -> HttpBinding {
+    match operation.binding() {
         Ok(Binding::Http(binding)) => binding,
         other => panic!("not an HTTP operation: {other:?}"),
     }
@@ -61,6 +61,18 @@ pub(crate) fn snapshot(
 ) -> Result<Snapshot, CurationError> {
     let curation: Curation = serde_json::from_value(curation).expect("a curation");
     catalog.snapshot("shop", name, catalog.by_name(name).expect("the operation"), &curation)
+}
+
+pub(crate) fn earlier(catalog: &Catalog, name: &str, curation: Value) -> Vec<Snapshot> {
+    let curation: Curation = serde_json::from_value(curation).expect("a curation");
+    let operation = catalog.by_name(name).expect("the operation");
+    catalog.earlier_snapshots("shop", name, operation, &curation)
+}
+
+/// The snapshot that 0.1.0 would make.
+pub(crate) fn as_first_read(catalog: &Catalog, name: &str, curation: Value) -> Snapshot {
+    let first = earlier(catalog, name, curation.clone()).pop();
+    first.unwrap_or_else(|| snapshot(catalog, name, curation).expect("a tool"))
 }
 
 pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {

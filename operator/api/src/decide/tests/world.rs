@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use countersign_contract::binding::HttpBinding;
-use countersign_contract::{Binding, Catalog, Digest, Operation, Risk, Schema};
+use countersign_contract::{Binding, Catalog, Digest, Operation, Risk, SharedJson};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -57,11 +57,11 @@ pub(super) fn shop(argument: &str, prose: &str) -> Vec<Operation> {
         reasons: Vec::new(),
         requires_user_identity: false,
         root: false,
-        input_schema: Schema::new(
-            json!({"type": "object", "properties": {argument: {"type": "string"}}}),
+        input_schema: SharedJson::of(
+            &json!({"type": "object", "properties": {argument: {"type": "string"}}}),
         ),
         output_schema: None,
-        binding: Ok(Binding::Http(HttpBinding {
+        binding: Ok(SharedJson::of(&Binding::Http(HttpBinding {
             method: method.to_owned(),
             base_path: String::new(),
             main_base_path: None,
@@ -71,7 +71,11 @@ pub(super) fn shop(argument: &str, prose: &str) -> Vec<Operation> {
             body: None,
             accept: None,
             reply_headers: Default::default(),
-        })),
+        }))),
+        short_name: None,
+        safe_names: None,
+        budgeted: false,
+        earlier: None,
     };
     vec![operation("list", "GET", Risk::Read), operation("create", "POST", Risk::Write)]
 }

@@ -1,20 +1,29 @@
+//! A *catalog* is what one *reader*, a version of discovery, made of one description.
+
+mod earlier;
+mod stored;
+
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 
-use crate::archive::{Archived, Format};
+use self::earlier::Upgrade;
+use crate::archive;
 use crate::graph::Graph;
-use crate::{Digest, Operation, RiskCounts};
+use crate::{Digest, Operation, RiskCounts, Schema, SharedJson};
+
+/// The reader of this release. It goes up whenever the same description gives other snapshots.
+pub const READER: u32 = 2;
+/// The reader of 0.1.0.
+const FIRST_READER: u32 = 1;
 
 /// Every operation of one source, sorted by name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Catalog {
-    format: Format<1>,
+    reader: u32,
     operations: Vec<Operation>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     graph: Option<Graph>,
-    #[serde(skip)]
+    upgrade: Option<Box<Upgrade<Self>>>,
     key_order: KeyOrder,
 }
 
@@ -28,17 +37,20 @@ impl PartialEq for KeyOrder {
     }
 }
 
-impl Archived for Catalog {}
-
 impl Catalog {
     pub fn new(mut operations: Vec<Operation>) -> Self {
         operations.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { format: Format, operations, graph: None, key_order: KeyOrder::default() }
+        let key_order = KeyOrder::default();
+        Self { reader: READER, operations, graph: None, upgrade: None, key_order }
     }
 
     /// For a GraphQL source: the types that `response.fields` selects from.
     pub fn with_graph(self, graph: Graph) -> Self {
         Self { graph: Some(graph), ..self }
+    }
+
+    pub fn reader(&self) -> u32 {
+        self.reader
     }
 
     pub(crate) fn graph(&self) -> Option<&Graph> {
@@ -67,7 +79,23 @@ impl Catalog {
 
     /// The discovery fingerprint, which is also the catalog's address in storage.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of(self)
+        archive::address(|out| Ok(serde_json::to_writer(out, self)?))
+    }
+
+    /// A hash of everything but prose and examples. It parses each distinct schema.
+    pub fn contract_fingerprint(&self) -> Digest {
+        let mut seen = HashMap::default();
+        let mut schema = |json: &SharedJson| {
+            let hash = || Digest::of(&json.parse::<Schema>().without_prose());
+            seen.entry(json.address()).or_insert_with(hash).clone()
+        };
+        let contract = |operation: &Operation| {
+            let Operation { name, key, risk, requires_user_identity, root, .. } = operation;
+            let (input, output) = (&operation.input_schema, operation.output_schema.as_ref());
+            let call = (schema(input), output.map(&mut schema), operation.binding.as_ref().ok());
+            Digest::of(&(name, key, risk, requires_user_identity, root, call))
+        };
+        Digest::of(&(self.operations.iter().map(contract).collect::<Vec<_>>(), &self.graph))
     }
 
     /// Of the operations that can be selected.

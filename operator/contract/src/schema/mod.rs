@@ -1,13 +1,20 @@
 //! JSON Schemas in one canonical spelling, so that equal schemas are equal bytes.
 
+mod rename;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
+pub use self::rename::rename_arguments;
+
 /// Keywords that inform a reader and bind nobody.
 pub const PROSE_KEYWORDS: [&str; 3] = ["description", "title", "examples"];
+
+/// Keywords whose subschemas speak of the same object as their parent.
+pub(crate) const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "else", "if", "not", "oneOf", "then"];
 
 /// A JSON Schema 2020-12, held as canonical text.
 ///
@@ -36,9 +43,14 @@ impl Schema {
     }
 
     pub fn without_prose(&self) -> Self {
+        self.without(&PROSE_KEYWORDS)
+    }
+
+    /// Without these keywords, at any depth.
+    pub fn without(&self, unwanted: &[&str]) -> Self {
         let mut schema = self.to_value();
         visit(&mut schema, &mut |keywords| {
-            keywords.retain(|keyword, _| !PROSE_KEYWORDS.contains(&keyword.as_str()));
+            keywords.retain(|keyword, _| !unwanted.contains(&keyword.as_str()));
         });
         Self::new(schema)
     }
@@ -56,30 +68,35 @@ pub fn visit(schema: &mut Value, action: &mut impl FnMut(&mut Map<String, Value>
     let Value::Object(keywords) = schema else { return };
     action(keywords);
     for (keyword, value) in keywords {
-        match (keyword.as_str(), value) {
-            (
-                "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
-                Value::Object(named),
-            ) => named.values_mut().for_each(|inner| visit(inner, action)),
-            ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(listed)) => {
-                listed.iter_mut().for_each(|inner| visit(inner, action));
-            }
-            (
-                "items"
-                | "additionalProperties"
-                | "unevaluatedItems"
-                | "unevaluatedProperties"
-                | "contains"
-                | "propertyNames"
-                | "contentSchema"
-                | "not"
-                | "if"
-                | "then"
-                | "else",
-                inner,
-            ) => visit(inner, action),
-            _ => {}
+        subschemas(keyword, value).into_iter().for_each(|inner| visit(inner, action));
+    }
+}
+
+/// The schemas in one keyword's value.
+pub fn subschemas<'a>(keyword: &str, value: &'a mut Value) -> Vec<&'a mut Value> {
+    match (keyword, value) {
+        (
+            "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
+            Value::Object(named),
+        ) => named.values_mut().collect(),
+        ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(listed)) => {
+            listed.iter_mut().collect()
         }
+        (
+            "items"
+            | "additionalProperties"
+            | "unevaluatedItems"
+            | "unevaluatedProperties"
+            | "contains"
+            | "propertyNames"
+            | "contentSchema"
+            | "not"
+            | "if"
+            | "then"
+            | "else",
+            inner @ Value::Object(_),
+        ) => vec![inner],
+        _ => Vec::new(),
     }
 }
 

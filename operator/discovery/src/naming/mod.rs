@@ -1,9 +1,13 @@
 //! Tool names, argument names, and the tokens that the rules read.
 
+mod short;
+
 use std::collections::BTreeMap;
 
 use countersign_contract::{Digest, Operation};
 use heck::ToSnakeCase;
+
+pub(crate) use self::short::give_short_names;
 
 const MAX_LENGTH: usize = 64;
 const HASH_LENGTH: usize = 8;
