@@ -212,7 +212,6 @@ fn then<'a>(
     })
 }
 
-#[expect(clippy::ptr_arg, reason = "the variant is what is asked about")]
 fn is_unchanged(json: &Json<'_>) -> bool {
     matches!(json, Cow::Borrowed(_))
 }

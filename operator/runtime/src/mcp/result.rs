@@ -1,8 +1,11 @@
 //! The result of `tools/call`.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
+use memchr::memmem::{self, Finder};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -10,7 +13,7 @@ use serde_json::value::RawValue;
 use super::revision::Revision;
 use super::wire::Wire;
 use crate::refusal::CallRefusal;
-use crate::results::{JsonText, Notes, Outcome, ToolResult, is_shown_as_media};
+use crate::results::{JsonText, Outcome, ToolResult, is_shown_as_media};
 
 const NOTES_KEY: &str = "_notes";
 const RESOURCE_URI: &str = "countersign://reply";
@@ -22,7 +25,7 @@ const RESOURCE_URI: &str = "countersign://reply";
 pub(super) fn success(result: ToolResult, revision: Revision, always_structured: bool) -> Wire {
     let ToolResult { outcome, notes } = result;
     let is_part = notes.as_ref().is_some_and(|notes| notes.is_part);
-    let (mut content, mut structured) = match outcome {
+    let (mut content, structured) = match outcome {
         Outcome::Empty { status } => {
             (text(format!("The call succeeded (HTTP {status}) with no content.").into()), None)
         }
@@ -33,34 +36,44 @@ pub(super) fn success(result: ToolResult, revision: Revision, always_structured:
             (upstream_items(content), structured.map(JsonText::into_bytes))
         }
     };
-    if let Some(notes) = notes {
-        let item = Bytes::from(format!(r#"{{"{NOTES_KEY}":{}}}"#, JsonText::of(&notes).as_str()));
-        let noted = |json: Bytes| with_notes(&json, &notes).or(always_structured.then_some(json));
-        structured = structured.filter(|_| !is_part).and_then(noted);
-        content = content.text(",").then(text(item));
-    }
+    let structured =
+        structured.filter(|json| !is_part && revision.takes_as_structured_content(json));
+    let structured = match notes {
+        None => structured.map(|json| Wire::new().text(json)),
+        Some(notes) => {
+            let item = JsonText::of(&BTreeMap::from([(NOTES_KEY, notes)])).into_bytes();
+            content = content.text(",").then(text(item.clone()));
+            let alone = |json| always_structured.then(|| Wire::new().text(json));
+            structured.and_then(|json| merged(&item, &json).or_else(|| alone(json)))
+        }
+    };
     finish(content, structured, revision, r#","isError":false"#)
 }
 
-fn with_notes(json: &[u8], notes: &Notes) -> Option<Bytes> {
-    let key = format!("\"{NOTES_KEY}\"");
+/// Two objects as one. `None` if `json` is no object, or may have a member named like the notes.
+fn merged(notes: &Bytes, json: &Bytes) -> Option<Wire> {
+    static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(NOTES_KEY));
     let members = json.trim_ascii().strip_prefix(b"{")?.trim_ascii_start();
-    let comma = if members == b"}" { "" } else { "," };
-    let start = format!("{{{key}:{}{comma}", JsonText::of(notes).as_str());
-    let is_free = memchr::memmem::find(members, key.as_bytes()).is_none();
-    is_free.then(|| [start.as_bytes(), members].concat().into())
+    let is_key = |at: usize| members[..at].ends_with(b"\"");
+    let start = Wire::new().text(notes.slice(..notes.len() - 1));
+    let whole = start.text(if members == b"}" { "" } else { "," }).text(json.slice_ref(members));
+    (!KEY.find_iter(members).any(is_key)).then_some(whole)
 }
 
 /// The model reads the message; a program finds the code in `structuredContent`.
 pub(super) fn failure(refusal: &CallRefusal, revision: Revision) -> Wire {
-    let structured = refusal.to_json().to_string().into();
-    finish(text(refusal.message.clone().into()), Some(structured), revision, r#","isError":true"#)
+    error(refusal.message.clone(), refusal, revision)
 }
 
 /// The gateway's own refusals are JSON as text too, because their details say what to send next.
 pub(super) fn gateway_failure(refusal: &CallRefusal, revision: Revision) -> Wire {
-    let json = Bytes::from(refusal.to_json().to_string());
-    finish(text(json.clone()), Some(json), revision, r#","isError":true"#)
+    error(refusal.to_json().to_string(), refusal, revision)
+}
+
+fn error(shown: String, refusal: &CallRefusal, revision: Revision) -> Wire {
+    let structured =
+        revision.takes_as_structured_content(b"{}").then(|| Wire::new().value(&refusal.to_json()));
+    finish(text(shown.into()), structured, revision, r#","isError":true"#)
 }
 
 fn text(text: Bytes) -> Wire {
@@ -101,7 +114,7 @@ fn upstream_items(content: JsonText) -> Wire {
         })
     };
     let list = content.into_bytes();
-    if memchr::memmem::find(&list, b"\"image\"").is_none() {
+    if memmem::find(&list, b"\"image\"").is_none() {
         return Wire::new().text(list.slice(1..list.len() - 1));
     }
     let items: Vec<&RawValue> = serde_json::from_slice(&list).expect("content is a JSON list");
@@ -114,13 +127,13 @@ fn upstream_items(content: JsonText) -> Wire {
 
 fn finish(
     content: Wire,
-    structured: Option<Bytes>,
+    structured: Option<Wire>,
     revision: Revision,
     verdict: &'static str,
 ) -> Wire {
     let mut result = content.after(r#"{"content":["#).text("]");
-    if let Some(json) = structured.filter(|json| revision.takes_as_structured_content(json)) {
-        result = result.text(r#","structuredContent":"#).text(json);
+    if let Some(json) = structured {
+        result = result.text(r#","structuredContent":"#).then(json);
     }
     result.text(verdict).text(if revision.has_handshake() {
         "}"

@@ -8,17 +8,17 @@
 //! An *offset* counts the bytes of the values that earlier parts gave, in that order. *Room* is
 //! counted in characters as they go to the client, where the part is itself inside a JSON string.
 
-use std::borrow::Cow;
-
-use countersign_upstream::Members;
 use serde::Serialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+
+use super::children::{self, Child, Picked};
 
 /// Each level that is opened reads its text again.
 const MAX_DEPTH: usize = 32;
 /// For a level's brackets and its step in [`Cut::at`].
 const LEVEL_ROOM: usize = 16;
+/// In UTF-8, for each that UTF-16 counts.
+const MAX_BYTES_A_CHARACTER: usize = 3;
 
 /// Where a part stops.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -71,74 +71,67 @@ struct Cutter {
     has_content: bool,
 }
 
-/// An item, or a member with its name.
-type Child<'a> = (Option<Cow<'a, str>>, &'a str);
-
 impl Cutter {
     /// Writes what fits of a value, from `offset` on.
     fn open(&mut self, json: &str, offset: usize, depth: usize) -> Option<Option<Cut>> {
         self.room = self.room.checked_sub(LEVEL_ROOM).filter(|_| depth < MAX_DEPTH)?;
-        match json.as_bytes().first()? {
-            b'"' => {
-                let whole: String = serde_json::from_str(json).ok()?;
-                let (part, cut) = lines(&whole, offset, self.room, escaped_twice)?;
-                self.room -= part.bytes().map(escaped_twice).sum::<usize>();
-                self.part += &Value::from(part).to_string();
-                self.has_content = true;
-                Some(cut)
-            }
-            b'[' => {
-                let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
-                let items = items.into_iter().map(|item| (None, item.get()));
-                self.children(['[', ']'], items, None, offset, depth)
-            }
-            b'{' => {
-                let Members(members) = serde_json::from_str(json).ok()?;
-                let members = members.into_iter().map(|(name, value)| (Some(name), value.get()));
-                let (mut long, short): (Vec<Child>, Vec<Child>) =
-                    members.partition(|(_, value)| value.len() > self.budget / 8);
-                let tail: usize =
-                    short.iter().map(|it| room_for(&label(it)) + room_for(it.1) + 1).sum();
-                let tail = (tail <= self.budget / 4).then_some((long.len(), tail));
-                long.extend(short);
-                self.children(['{', '}'], long.into_iter(), tail, offset, depth)
-            }
-            _ => None,
+        if json.starts_with('"') {
+            let whole: String = serde_json::from_str(json).ok()?;
+            let (part, cut) = lines(&whole, offset, self.room, escaped_twice)?;
+            self.room -= part.bytes().map(escaped_twice).sum::<usize>();
+            self.part += &Value::from(part).to_string();
+            self.has_content = true;
+            return Some(cut);
         }
+        let is_list = json.starts_with('[');
+        let is_short = |child: &Child| !is_list && child.json.len() <= self.budget / 8;
+        let (mut picked, mut short_room) =
+            (Picked::new(offset, MAX_BYTES_A_CHARACTER * self.room + 1), 0);
+        children::for_each(json, |child| match is_short(&child) {
+            true => short_room += room_for(&label(&child)) + room_for(child.json) + 1,
+            false => picked.offer(child),
+        })?;
+        let tail = (short_room <= self.budget / 4).then_some((picked.count, short_room));
+        if short_room > 0 {
+            children::for_each(json, |child| {
+                if is_short(&child) {
+                    picked.offer(child);
+                }
+            })?;
+        }
+        self.part.push(if is_list { '[' } else { '{' });
+        let cut =
+            self.children(picked, if is_list { "items" } else { "fields" }, tail, offset, depth)?;
+        self.part.push(if is_list { ']' } else { '}' });
+        Some(cut)
     }
 
     /// `tail` is the index from which the children stay together, and the room that they take.
-    fn children<'a>(
+    fn children(
         &mut self,
-        [opening, closing]: [char; 2],
-        children: impl ExactSizeIterator<Item = Child<'a>>,
+        Picked { children, count, .. }: Picked<'_>,
+        unit: &'static str,
         tail: Option<(usize, usize)>,
         offset: usize,
         depth: usize,
     ) -> Option<Option<Cut>> {
-        self.part.push(opening);
-        let (count, empty) = (children.len(), self.part.len());
-        let (mut end, mut cut) = (0, None);
-        for (index, child) in children.enumerate() {
-            let (start, json) = (end, child.1);
-            end += json.len();
-            if end <= offset {
-                continue;
-            }
-            let (label, within) = (label(&child), offset.saturating_sub(start));
-            // No character has more than three bytes for each that it counts.
-            let needed = if json.len() > 3 * self.room { usize::MAX } else { room_for(json) };
-            let needed = needed.saturating_add(room_for(&label) + 1);
+        let before = |index, offset| {
+            (index < count).then(|| Cut { at: Vec::new(), left: count - index, unit, offset })
+        };
+        let (empty, mut cut) = (self.part.len(), None);
+        for (index, start, child) in children {
+            let (json, label, within) = (child.json, label(&child), offset.saturating_sub(start));
+            let may_fit = json.len() <= MAX_BYTES_A_CHARACTER * self.room;
+            let needed = if may_fit { room_for(&label) + room_for(json) + 1 } else { usize::MAX };
             let together = tail.filter(|(first, _)| *first == index).map_or(0, |(_, room)| room);
             if self.has_content && needed.max(together) > self.room {
-                let unit = if child.0.is_some() { "fields" } else { "items" };
-                cut = Some(Cut { at: Vec::new(), left: count - index, unit, offset: start });
-                break;
+                return Some(before(index, start));
             }
             if self.part.len() > empty {
                 self.part.push(',');
             }
             self.part += &label;
+            cut = before(index + 1, start + json.len());
             if within == 0 && needed <= self.room {
                 self.part += json;
                 (self.room, self.has_content) = (self.room - needed, true);
@@ -147,18 +140,16 @@ impl Cutter {
             // Once for the part, and once for `at`.
             self.room = self.room.checked_sub(2 * room_for(&label))?;
             if let Some(mut inner) = self.open(json, within, depth + 1)? {
-                inner.at.insert(0, child.0.map_or(index.into(), Value::from));
-                cut = Some(Cut { offset: start + inner.offset, ..inner });
-                break;
+                inner.at.insert(0, child.name.map_or(index.into(), Value::from));
+                return Some(Some(Cut { offset: start + inner.offset, ..inner }));
             }
         }
-        self.part.push(closing);
         Some(cut)
     }
 }
 
-fn label((name, _): &Child<'_>) -> String {
-    name.as_deref().map(|name| format!("{}:", Value::from(name))).unwrap_or_default()
+fn label(child: &Child<'_>) -> String {
+    child.name.as_deref().map(|name| format!("{}:", Value::from(name))).unwrap_or_default()
 }
 
 /// Whole lines, unless the first is too long by itself.

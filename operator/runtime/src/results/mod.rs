@@ -4,6 +4,7 @@
 //! does not: that there is a next page, the total, the new id. A long result is given in *parts*,
 //! each within a *budget* of characters.
 
+mod children;
 mod cut;
 mod notes;
 mod outcome;

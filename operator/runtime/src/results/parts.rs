@@ -7,8 +7,8 @@ use std::fmt;
 
 use countersign_contract::Digest;
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::cut::{self, Cut, characters, room_for};
 use super::notes::Notes;
@@ -169,10 +169,10 @@ fn text_of(content: &JsonText) -> usize {
 fn plain(outcome: Outcome) -> Outcome {
     let Outcome::Mcp { content, structured } = outcome else { return outcome };
     if let [ContentItem { text: Some(text), .. }] = &items(&content)[..] {
+        // FastMCP wraps what is no object.
         let repeats_text = |structured: &JsonText| {
-            let structured: Value = structured.as_str().parse().unwrap_or_default();
-            structured == json!({"result": text})
-                || text.parse().is_ok_and(|it: Value| it == structured)
+            let is_same = |json: &str| unspaced(structured.as_str()).eq(unspaced(json));
+            is_same(text) || is_same(&json!({"result": text}).to_string())
         };
         if structured.as_ref().is_none_or(repeats_text) {
             return Outcome::of_bytes("text/plain", text.clone().into(), 200);
@@ -181,6 +181,10 @@ fn plain(outcome: Outcome) -> Outcome {
     let structured = structured.as_ref().map(|json| ("structuredContent", json.as_str()));
     let members = [("content", content.as_str())].into_iter().chain(structured);
     Outcome::Json(JsonText::trusted(crate::arguments::object(members)))
+}
+
+fn unspaced(json: &str) -> impl Iterator<Item = u8> {
+    json.bytes().filter(|byte| !byte.is_ascii_whitespace())
 }
 
 impl TryFrom<String> for Part {
