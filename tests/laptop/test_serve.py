@@ -6,6 +6,7 @@ import stat
 
 import pytest
 
+from support.backend import Reply
 from support.binary import binary, countersign
 from support.directory import contents, status
 from support.manifests import resource, shop
@@ -162,3 +163,12 @@ def test_doctor_finds_a_healthy_customer_a_wrong_key_a_dead_backend_and_a_dead_e
     assert doctor(f"http://127.0.0.1:{free_port()}") == (1, ["endpoint"])
     backend.stop()
     assert doctor(product.serve(auth=True).endpoint) == (1, ["backend shop"])
+
+
+def test_tools_run_says_when_a_result_is_one_page_of_several(product, backend):
+    backend.on("GET", "/orders", Reply("[1, 2]", headers={"Link": '</orders?limit=4>; rel="next"'}))
+    server = product.ship(shop(), backend.url).serve()
+
+    ran = countersign("tools", "run", "list_orders", "--url", server.url)
+
+    assert (ran.json(), '"next":{"limit":4}' in ran.stderr) == ([1, 2], True)

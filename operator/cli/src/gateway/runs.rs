@@ -102,6 +102,10 @@ pub(super) fn print(answer: &GatewayReply, output: Output) -> Result<()> {
         } else {
             say!("{id}: {} {status}", text(&run["run_id"]));
         }
+        // Such as that there is a next page, without which a partial result would look whole.
+        if let Some(notes) = answer.member("notes") {
+            note!("Notes: {}", notes.get());
+        }
         for (label, value) in [("Receipt", &run["receipt"]["id"]), ("See", &run["web_url"])] {
             if let Some(value) = value.as_str() {
                 note!("{label}: {value}");

@@ -238,11 +238,14 @@ impl Writer<'_> {
     }
 
     fn tool(&self, tool: &Snapshot, origin: &ToolProvenance) -> Tool {
+        let backend =
+            self.plan.runtime.as_ref().and_then(|it| it.config.backends.get(&tool.source));
+        let needs_person = backend.is_some_and(|backend| backend.spec.requires_person());
         Tool {
             name: tool.name.clone(),
             description: self.withholder.apply(&tool.description, Some(&tool.binding)),
             risk: tool.risk,
-            acts_as_user: tool.requires_user_identity,
+            acts_as_user: tool.requires_user_identity || needs_person,
             is_root: tool.root,
             is_switched_off: !self.plan.restrictions.allows(tool),
             selected: self.act(&origin.selected.actor, origin.selected.time),
