@@ -182,3 +182,14 @@ def test_an_altered_package_is_not_served(shipped):
     refused = shipped.run("serve", "--listen", "127.0.0.1:0", check=False)
 
     assert (refused.code, "never refreezes" in refused.stderr) == (1, True)
+
+
+def test_discovery_needs_only_its_own_token_where_customers_exchange_theirs(product, backend):
+    backend.on("GET", "/openapi.json", Reply.json(shop()))
+    product.init(f"{backend.url}/openapi.json", backend.url, "--auth", "bearer")
+    product.add({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "stringData": {"token": "sesame"}})
+    exchange = {"tokenExchange": {"tokenUrl": f"{backend.url}/token"}}
+    product.patch("Source", discoverySecretRef={"name": "own"}, backend={"identity": exchange})
+
+    assert status(product, "sources")["shop"]["reason"] == "Discovered"
+    assert backend.last.headers["authorization"] == "Bearer sesame"

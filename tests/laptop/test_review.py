@@ -47,6 +47,6 @@ def test_a_review_of_an_unknown_customer_names_the_remedy(product, backend):
 
 
 def test_every_tool_acts_as_a_user_where_the_source_passes_identity(product, backend):
-    product.ship(hostile_shop(), backend.url).patch("Source", backend={"identity": {"header": "Sudo"}})
+    product.ship(hostile_shop(), backend.url).patch("Source", backend={"identity": {"header": {"name": "Sudo"}}})
 
     assert "Acting as a user: 5 of 5." in product.run("review", "acme").stdout

@@ -11,9 +11,6 @@ use crate::names::capability_name;
 use crate::resources::{Approval, CapabilitySpec, Condition, Product, some_of};
 use crate::state::{Authority, ProductState};
 
-/// Cursor allows 60 characters for the server's name and the tool's together.
-const LONGEST_TOOL_NAME: usize = 48;
-
 /// A product at one moment, and what `decide` says of it.
 #[derive(Clone, Copy)]
 pub struct ProductView<'a> {
@@ -44,27 +41,11 @@ impl<'a> Candidate<'a> {
             operation: self.operation.name.clone(),
             ..CapabilitySpec::default()
         };
-        spec.curation.tool_name = shortened(&self.operation.name);
+        spec.curation.tool_name.clone_from(&self.operation.short_name);
         let current = Current::of(&spec, self.catalog, Some(self.operation))?;
         spec.fingerprint = Some(current.fingerprint.clone());
         Ok((spec, current))
     }
-}
-
-/// A name that every client takes, for one that is too long. Its start has the verb and its end the
-/// object, so the middle goes. The hash keeps apart two names that differ only there.
-pub(super) fn shortened(name: &str) -> Option<String> {
-    const HEAD: usize = 20;
-    const HASH: usize = 4;
-    const TAIL: usize = LONGEST_TOOL_NAME - HEAD - HASH - 2;
-    if name.len() <= LONGEST_TOOL_NAME {
-        return None;
-    }
-    // One character more than fits, to see whether the cut falls between two words.
-    let (head, tail) = (name.get(..=HEAD)?, name.get(name.len() - TAIL - 1..)?);
-    let head = head.rsplit_once('_').map_or(&head[..HEAD], |(words, _)| words);
-    let tail = tail.split_once('_').map_or(&tail[1..], |(_, words)| words);
-    Some(format!("{head}_{tail}_{}", Digest::of(&name).short(HASH)))
 }
 
 impl<'a> ProductView<'a> {

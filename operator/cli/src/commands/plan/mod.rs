@@ -86,6 +86,10 @@ impl Plan {
             let options = Options { prefix: source.spec.prefix.clone(), words: words.clone() };
             let catalog = discovery::from_path(file, &options);
             let catalog = catalog.with_context(|| file.display().to_string())?;
+            let catalog = match state.catalogs.get(name) {
+                Some(previous) => catalog.following(&previous.catalog, None),
+                None => catalog,
+            };
             let (fingerprint, freshness) = (catalog.fingerprint(), Freshness::Current);
             state.catalogs.insert(
                 name.clone(),

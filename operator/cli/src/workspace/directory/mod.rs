@@ -25,6 +25,7 @@ use countersign_api::actions::{Edit, Key, Object};
 use countersign_api::ledger::Phase;
 use countersign_api::resources::{Action, AuditRecord, Kind, Product, some_of};
 use countersign_api::{Authority, Named, Objects, ProductState};
+use countersign_discovery::Files;
 use git::Repository;
 use local::Local;
 use manifests::Manifests;
@@ -63,7 +64,7 @@ impl Shipped {
         self.0.state()
     }
 
-    pub(crate) fn secret(&self, name: &str) -> Result<Option<sources::Files>> {
+    pub(crate) fn secret(&self, name: &str) -> Result<Option<Files>> {
         self.0.secret(name)
     }
 

@@ -7,17 +7,14 @@ use countersign_api::resources::{
     Action, Condition, ConfigMapRef, Description, Location, Reason, Source, SourceSpec,
 };
 use countersign_api::{Discovered, Freshness, ProductState, config_maps};
-use countersign_contract::{Catalog, Digest, Words};
-use countersign_discovery as discovery;
-use countersign_upstream::{Backend, Secret};
+use countersign_contract::{Digest, Words};
+use countersign_discovery::{self as discovery, Files, Previous, READER, Request};
 use k8s_openapi::api::core::v1::{self as core, ConfigMap};
 use kube::ResourceExt;
 
 use super::Directory;
 use crate::output::{count, explain};
 use crate::workspace::readiness::Readiness;
-
-pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 /// When to use the network. A description in a ConfigMap is read whenever it has changed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,45 +58,46 @@ impl Directory {
     async fn refresh(&mut self, source: &Source, words: &Words, fetch: Fetch) -> Result<()> {
         let (name, spec) = (source.name_any(), &source.spec);
         let settings = spec.discovery_settings(words);
-        let last = self.state_dir.last_discovery(&name).map(|(last, _)| last);
-        let last = last.filter(|last| last.settings == settings);
-        let options = discovery::Options { prefix: spec.prefix.clone(), words: words.clone() };
-        let (input, catalog) = match (spec.description(), fetch) {
+        let last = self.state_dir.last_discovery(&name);
+        let current = last.as_ref().filter(|(last, _)| last.settings == settings);
+        let mut request =
+            Request { spec: spec.clone(), words: words.clone(), ..Request::default() };
+        let mut input = None;
+        match (spec.description(), fetch) {
             (Description::ConfigMap(reference), _) => {
                 let files = self.files(reference)?;
                 let hashes: Vec<_> = files.iter().map(|(k, v)| (k, Digest::of_bytes(v))).collect();
-                let input = Some(Digest::of(&(env!("CARGO_PKG_VERSION"), hashes)));
-                if last.is_some_and(|last| last.input == input) {
+                input = Some(Digest::of(&(env!("CARGO_PKG_VERSION"), hashes)));
+                if current.is_some_and(|(last, it)| last.input == input && it.reader() == READER) {
                     return Ok(());
                 }
-                (input, discovery::from_files(&reference.key, &files, &options)?)
+                request.files = Some(files);
             }
-            (_, Fetch::IfMissing | Fetch::Never) if last.is_some() => return Ok(()),
+            (_, Fetch::IfMissing | Fetch::Never) if current.is_some() => return Ok(()),
             (_, Fetch::Never) => bail!(
                 "it has not been fetched with these settings; run `countersign status` and commit \
                  .countersign/, or give its description with --source {name}=FILE"
             ),
-            _ => (None, self.fetch(spec, &options).await?),
-        };
-        self.state_dir.add_discovery(&name, settings, input, catalog);
+            (_, Fetch::Always | Fetch::IfMissing) => {
+                request.secret = self.discovery_secret(spec)?
+            }
+        }
+        request.previous = last.map(|(last, catalog)| Previous {
+            catalog,
+            description: last.description.and_then(|digest| self.state_dir.archive(&digest)),
+        });
+        let found = discovery::discover(request).await?;
+        self.state_dir.add_discovery(&name, settings, input, found);
         Ok(())
     }
 
-    async fn fetch(&self, spec: &SourceSpec, options: &discovery::Options) -> Result<Catalog> {
-        let secret = match &spec.discovery_secret_ref {
-            Some(reference) => Some(self.secret(&reference.name)?.with_context(|| {
-                format!(
-                    "its Secret {} is not among the manifests; add it, in a file that Git ignores",
-                    reference.name
-                )
-            })?),
-            None => None,
-        };
-        let backend = Backend::new(&spec.backend, secret.map(Secret::fixed))?;
-        Ok(match spec.description() {
-            Description::Url(url) => discovery::from_url(url, Some(&backend), options).await?,
-            Description::McpBackend => discovery::from_mcp(&backend, options).await?,
-            _ => discovery::from_graphql(&backend, options).await?,
+    fn discovery_secret(&self, spec: &SourceSpec) -> Result<Option<Files>> {
+        let Some(reference) = &spec.discovery_secret_ref else { return Ok(None) };
+        let name = &reference.name;
+        self.secret(name)?.map(Some).with_context(|| {
+            format!(
+                "its Secret {name} is not among the manifests; add it, in a file that Git ignores"
+            )
         })
     }
 

@@ -15,6 +15,7 @@ use countersign_api::archives::Archives;
 use countersign_api::resources::{Action, AuditRecord, Entry, Source};
 use countersign_contract::archive::{Archive, Archived, Format};
 use countersign_contract::{Catalog, Digest};
+use countersign_discovery::Discovery;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,15 @@ pub(super) struct LastDiscovery {
     /// For a description in a ConfigMap: the hash of its files and of the release that read them.
     pub(super) input: Option<Digest>,
     pub(super) catalog: Digest,
+    /// The archive of the files that were read. 0.1.0 stored none.
+    #[serde(default)]
+    pub(super) description: Option<Digest>,
+}
+
+impl LastDiscovery {
+    fn archives(&self) -> impl Iterator<Item = &Digest> {
+        self.description.iter().chain([&self.catalog])
+    }
 }
 
 impl StateDir {
@@ -103,7 +113,7 @@ impl StateDir {
         for (source, path) in SOURCES.list(&dir.root)? {
             let found: LastDiscovery = serde_json::from_slice(&files::read(&path)?)
                 .with_context(|| format!("{} is damaged; restore it from Git", path.display()))?;
-            dir.discovered.insert(found.catalog.clone());
+            dir.discovered.extend(found.archives().cloned());
             if dir.sources.get(&source).is_none_or(|known| known.time < found.time) {
                 dir.sources.insert(source, found);
             }
@@ -144,9 +154,8 @@ impl StateDir {
         source: &str,
         settings: Digest,
         input: Option<Digest>,
-        catalog: Catalog,
+        Discovery { catalog, fingerprint, description }: Discovery,
     ) {
-        let archive = catalog.pack();
         let known = self.sources.get(source);
         let time = known.map_or(Timestamp::UNIX_EPOCH, |known| known.time);
         let mut last = LastDiscovery {
@@ -154,17 +163,25 @@ impl StateDir {
             time,
             settings,
             input,
-            catalog: archive.digest.clone(),
+            catalog: fingerprint.clone(),
+            description: Some(description.digest.clone()),
         };
         if known != Some(&last) {
             // Later than the one before it, whatever the clock of that one's writer said.
             last.time = Timestamp::now().max(time + SignedDuration::from_micros(1));
-            self.discovered.insert(last.catalog.clone());
+            self.discovered.extend(last.archives().cloned());
             self.sources.insert(source.to_owned(), last);
             self.unsaved_sources.insert(source.to_owned());
         }
-        self.unpacked.insert(archive.digest.clone(), catalog.into());
-        self.add_archive(archive);
+        if self.archives.check(&fingerprint).is_err() {
+            self.add_archive(catalog.pack());
+        }
+        self.add_archive(description);
+        self.unpacked.insert(fingerprint, catalog.into());
+    }
+
+    pub(super) fn archive(&self, digest: &Digest) -> Option<Archive> {
+        Some(Archive { digest: digest.clone(), bytes: self.archives.bytes(digest).ok()?.to_vec() })
     }
 
     pub(super) fn add_archive(&mut self, archive: Archive) {
@@ -212,7 +229,7 @@ impl StateDir {
     /// Empties the archives of the discoveries that no longer count. If they were removed, Git would
     /// take each branch's new catalog for the old one under another name, and report a conflict.
     fn prune(&self) -> Result<()> {
-        let in_use: BTreeSet<_> = self.sources.values().map(|last| &last.catalog).collect();
+        let in_use: BTreeSet<_> = self.sources.values().flat_map(LastDiscovery::archives).collect();
         let is_stored =
             |digest: &&Digest| self.archives.bytes(digest).is_ok_and(|it| !it.is_empty());
         let mut unused = self.discovered.iter().filter(|it| !in_use.contains(it)).filter(is_stored);
