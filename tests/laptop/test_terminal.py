@@ -126,3 +126,13 @@ def test_with_no_cluster_the_error_points_to_a_directory():
     refused = countersign("status", env={"KUBECONFIG": "/dev/null", "KUBERNETES_SERVICE_HOST": ""}, check=False)
 
     assert (refused.code, "--dir" in refused.stderr) == (1, True)
+
+
+def test_a_long_listing_is_the_same_as_json_and_as_yaml(tmp_path):
+    file, prose = tmp_path / "openapi.json", "Größe\n\n  \u202e " * 100
+    file.write_text(json.dumps(openapi({f"/{n}": {"get": operation(f"get_{n}", summary=prose)} for n in range(200)})))
+
+    as_json, as_yaml = (countersign("discover", file, "-o", form).stdout for form in ["json", "yaml"])
+
+    assert len(json.loads(as_json)["operations"]) == 200 and "\u202e" not in as_json
+    assert yaml.load(as_yaml, yaml.CSafeLoader) == json.loads(as_json)

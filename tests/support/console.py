@@ -23,8 +23,9 @@ from support.waiting import eventually
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Page
 
-HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script> \x1b[2J \u202eevil"
-HOSTILE_AS_TEXT = r"<img src=x onerror=alert(1)><script>alert(2)</script> \u{1b}[2J \u{202e}evil"
+# Tags that discovery does not take out of a description.
+HOSTILE = "<iframe src=x onload=alert(1)></iframe><svg onload=alert(2)> \x1b[2J \u202eevil"
+HOSTILE_AS_TEXT = r"<iframe src=x onload=alert(1)></iframe><svg onload=alert(2)> \u{1b}[2J \u{202e}evil"
 
 
 def hostile_shop() -> Json:
@@ -45,7 +46,7 @@ def assert_inert(page: Page) -> None:
     text = page.locator("body").text_content() or ""
     assert HOSTILE_AS_TEXT in text, page.url
     assert not {"\x1b", "\u202e"} & set(page.content()), page.url
-    assert page.locator("img, script").count() == 0, page.url
+    assert page.locator("img, script, iframe, [onload]").count() == 0, page.url
 
 
 def assert_usable(page: Page) -> None:

@@ -7,10 +7,11 @@ use countersign_contract::{Catalog, Digest, Operation, Risk, SharedJson};
 use countersign_discovery::{self as discovery, Options};
 use countersign_upstream::Backend;
 use serde::Serialize;
+use serde_json::json;
 
 use super::init::SourceType;
 use crate::description::Address;
-use crate::output::{Output, Table, by_risk, count, note};
+use crate::output::{Output, Table, by_risk, count, note, print_yaml, say};
 use crate::workspace::{Connection, WorkspaceFlags};
 
 const SUMMARY_CHARS: usize = 72;
@@ -78,7 +79,7 @@ impl Discover {
         let operations = catalog.operations().iter().map(|o| Listed::new(o, Digest::of(o)));
         let fingerprint = catalog.fingerprint();
         let listing = Listing { fingerprint: Some(&fingerprint), operations: operations.collect() };
-        self.output.print(&listing, || {
+        listing.print(self.output, || {
             let mut table = Table::new(["NAME", "RISK", "NEEDS", "SUMMARY"]);
             for listed in &listing.operations {
                 table.row([listed.name, listed.risk.as_str(), listed.needs(), &listed.summary()]);
@@ -129,7 +130,7 @@ impl Operations {
         let fingerprint =
             if let [(_, only)] = catalogs[..] { Some(&only.fingerprint) } else { None };
         let listing = Listing { fingerprint, operations };
-        self.output.print(&listing, || {
+        listing.print(self.output, || {
             let mut table = Table::new(["NAME", "SOURCE", "RISK", "NEEDS", "SELECTED", "SUMMARY"]);
             for listed @ Listed { name, source, risk, capability, .. } in &listing.operations {
                 let (source, selected) = (source.unwrap_or("-"), capability.map_or("-", |_| "yes"));
@@ -149,6 +150,16 @@ impl Operations {
 }
 
 impl Listing<'_> {
+    /// YAML is made one operation at a time, because all of them together may not fit in memory.
+    fn print(&self, output: Output, for_people: impl FnOnce()) -> Result<()> {
+        if !output.is_yaml() || self.operations.is_empty() {
+            return output.print(self, for_people);
+        }
+        print_yaml(&json!({"fingerprint": self.fingerprint}))?;
+        say!("operations:");
+        self.operations.iter().try_for_each(|listed| print_yaml(&[listed]))
+    }
+
     fn note_totals(&self) {
         let usable = || self.operations.iter().filter(|listed| listed.unsupported.is_none());
         note!(

@@ -1,13 +1,15 @@
 //! Output for programs.
 
 use std::borrow::Cow;
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use countersign_contract::visible;
 use serde::Serialize;
 
 use super::streams::{print, print_bytes};
+
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub(crate) struct Output {
@@ -26,6 +28,10 @@ enum Format {
 }
 
 impl Output {
+    pub(crate) fn is_yaml(self) -> bool {
+        matches!(self.format, Format::Yaml)
+    }
+
     /// Prints `result` for a program, or calls `for_people`.
     pub(crate) fn print(self, result: &impl Serialize, for_people: impl FnOnce()) -> Result<()> {
         match self.format {
@@ -37,9 +43,32 @@ impl Output {
     }
 }
 
+/// As it goes: a listing whose operations share a schema is far larger than what it is made from.
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
-    print_bytes((escape_hidden(serde_json::to_string_pretty(value)?) + "\n").as_bytes());
-    Ok(())
+    let mut buffer = JsonBuffer(Vec::new());
+    serde_json::to_writer_pretty(&mut buffer, value)?;
+    buffer.write_all(b"\n")?;
+    Ok(buffer.flush()?)
+}
+
+/// Not a `BufWriter`, which does not promise to keep a character's bytes together. serde_json
+/// writes only whole characters.
+struct JsonBuffer(Vec<u8>);
+
+impl Write for JsonBuffer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.extend(bytes);
+        if self.0.len() >= BUFFER_BYTES {
+            self.flush()?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let json = String::from_utf8(std::mem::take(&mut self.0)).map_err(io::Error::other)?;
+        print_bytes(escape_hidden(json).as_bytes());
+        Ok(())
+    }
 }
 
 pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
@@ -48,7 +77,7 @@ pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
 }
 
 pub(crate) fn print_yaml(value: &impl Serialize) -> Result<()> {
-    match std::io::stdout().is_terminal() {
+    match io::stdout().is_terminal() {
         true => print(&yaml(value)?),
         false => print_bytes(yaml(value)?.as_bytes()),
     }
