@@ -81,7 +81,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: The status of an Approval or a Block.
+            description: What every kind's status has, as kstatus reads it.
             nullable: true
             properties:
               by:

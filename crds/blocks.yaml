@@ -62,7 +62,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: The status of an Approval or a Block.
+            description: What every kind's status has, as kstatus reads it.
             nullable: true
             properties:
               by:
@@ -125,6 +125,11 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              unconfirmed:
+                description: "The customers whom it has missed: the first 1,000."
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

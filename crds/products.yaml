@@ -1117,6 +1117,12 @@ spec:
                 description: Where customers reach the portal.
                 nullable: true
                 type: string
+              unreadableRecords:
+                description: How many AuditRecords this release cannot read.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
             type: object
         required:
         - spec

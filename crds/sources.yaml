@@ -40,6 +40,13 @@ spec:
           spec:
             description: An API, and where it is described.
             properties:
+              acceptRemoval:
+                description: |-
+                  Lets in a description that lacks many approved operations, which revokes their approvals.
+                  The Source's `OperationsMissing` message gives the value.
+                maxLength: 64
+                nullable: true
+                type: string
               backend:
                 description: Where calls go. It is never taken from the description.
                 properties:
@@ -382,6 +389,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              description:
+                description: The address of the description that it was read from.
+                maxLength: 71
+                nullable: true
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
               discoveredWith:
                 description: A hash of the settings under which the catalog was discovered.
                 maxLength: 71

@@ -94,6 +94,14 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of url and configMapRef
                   rule: has(self.url) != has(self.configMapRef)
+              proof:
+                description: |-
+                  The address of the signed decisions behind it, from which a fresh namespace rebuilds it.
+                  `countersign publish --dir` sets it.
+                maxLength: 71
+                nullable: true
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
               signature:
                 description: The publisher's signature.
                 nullable: true
@@ -130,6 +138,10 @@ spec:
             description: What every kind's status has, as kstatus reads it.
             nullable: true
             properties:
+              checkedStorage:
+                description: The versions of its ConfigMaps when they were last checked against its digest.
+                nullable: true
+                type: string
               conditions:
                 description: "`Ready`, and while it is not, either `Reconciling` or `Stalled`."
                 items:

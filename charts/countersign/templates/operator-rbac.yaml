@@ -20,9 +20,10 @@ rules:
       [products/status, sources/status, capabilities/status, approvals/status, packages/status,
        installations/status, blocks/status]
     verbs: [patch]
+  # It labels those that a checkpoint covers. A record's spec is immutable.
   - apiGroups: [countersign.dev]
     resources: [auditrecords]
-    verbs: [create]
+    verbs: [create, patch]
   # For its finalizer. A Package's spec is immutable.
   - apiGroups: [countersign.dev]
     resources: [packages]

@@ -18,11 +18,7 @@ webhooks:
       - apiGroups: [countersign.dev]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [products, sources, capabilities, approvals, packages, installations, blocks]
-      - apiGroups: [countersign.dev]
-        apiVersions: [v1alpha1]
-        operations: [DELETE]
-        resources: [auditrecords]
+        resources: [products, sources, capabilities, approvals, packages, installations, blocks, auditrecords]
     # Neither deleting a namespace nor removing a finalizer may depend on the webhook being up.
     matchConditions:
       - name: not-the-namespace-controller
@@ -31,6 +27,11 @@ webhooks:
           ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'])
       - name: touches-the-spec-or-the-stamp
         expression: >-
-          request.operation != 'UPDATE' || object.?spec != oldObject.?spec ||
+          request.operation != 'UPDATE' || request.kind.kind == 'AuditRecord' || object.?spec != oldObject.?spec ||
           object.metadata.?annotations[?'countersign.dev/stamp'] !=
           oldObject.metadata.?annotations[?'countersign.dev/stamp']
+      - name: deletes-or-hides-a-record
+        expression: >-
+          request.kind.kind != 'AuditRecord' || request.operation == 'DELETE' ||
+          (object.metadata.?labels[?'countersign.dev/checkpoint'].hasValue() &&
+          request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:countersign')

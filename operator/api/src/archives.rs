@@ -1,4 +1,5 @@
-//! Catalogs and packages, by digest. In a cluster they are split over immutable ConfigMaps.
+//! An archive is a catalog, a package or the like, compressed and addressed by its digest. In a
+//! cluster it is split into chunks, each an immutable ConfigMap.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -11,11 +12,11 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use crate::config_maps::{has_role, role_labels};
+use crate::names::DIGEST_ANNOTATION;
 
 /// The key under which a chunk holds its bytes.
 pub const CHUNK_KEY: &str = "chunk";
 const ROLE: &str = "archive";
-const DIGEST_ANNOTATION: &str = "countersign.dev/digest";
 /// Leaves room for metadata under the 1 MiB that a ConfigMap may hold.
 const CHUNK_BYTES: usize = 900 * 1024;
 
@@ -23,12 +24,14 @@ const CHUNK_BYTES: usize = 900 * 1024;
 pub enum Error {
     #[error("nothing is stored for {0}")]
     Find(Digest),
+    #[error("{0} is stored, and has not been loaded")]
+    Load(Digest),
     #[error(transparent)]
     Unpack(Arc<archive::Error>),
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Archives(BTreeMap<Digest, Arc<Stored>>);
+pub struct Archives(BTreeMap<Digest, Option<Arc<Stored>>>);
 
 #[derive(Debug)]
 struct Stored {
@@ -57,7 +60,21 @@ impl Archives {
     }
 
     pub fn insert(&mut self, Archive { digest, bytes }: Archive) {
-        self.0.insert(digest, Arc::new(Stored { bytes, checked: OnceLock::new() }));
+        self.0.insert(digest, Some(Arc::new(Stored { bytes, checked: OnceLock::new() })));
+    }
+
+    /// Notes that an archive is stored, and keeps none of it. The operator loads only those that
+    /// an outcome says are in use.
+    pub fn unload(&mut self, digest: Digest) {
+        self.0.insert(digest, None);
+    }
+
+    pub fn remove(&mut self, digest: &Digest) {
+        self.0.remove(digest);
+    }
+
+    pub fn is_unloaded(&self, digest: &Digest) -> bool {
+        matches!(self.0.get(digest), Some(None))
     }
 
     pub fn digests(&self) -> impl Iterator<Item = &Digest> {
@@ -75,7 +92,7 @@ impl Archives {
     /// Whether the stored bytes hash to their address.
     pub fn check(&self, digest: &Digest) -> Result<(), Error> {
         let stored = self.stored(digest)?;
-        let check = || archive::verified_json(&stored.bytes, digest).map(drop);
+        let check = || archive::check(&stored.bytes, digest);
         stored.checked.get_or_init(|| check().map_err(|error| Error::Unpack(error.into()))).clone()
     }
 
@@ -86,7 +103,8 @@ impl Archives {
     }
 
     fn stored(&self, digest: &Digest) -> Result<&Stored, Error> {
-        self.0.get(digest).map(Arc::as_ref).ok_or_else(|| Error::Find(digest.clone()))
+        let known = self.0.get(digest).ok_or_else(|| Error::Find(digest.clone()))?;
+        known.as_deref().ok_or_else(|| Error::Load(digest.clone()))
     }
 }
 
@@ -106,12 +124,12 @@ pub fn chunks(archive: &Archive) -> impl Iterator<Item = ConfigMap> {
 }
 
 /// The archive that a ConfigMap is a chunk of.
-pub fn chunk_of(config_map: &ConfigMap) -> Option<Digest> {
+pub fn chunk_of(config_map: &impl ResourceExt) -> Option<Digest> {
     let digest = config_map.annotations().get(DIGEST_ANNOTATION)?;
     has_role(config_map, ROLE).then(|| digest.clone().try_into().ok()).flatten()
 }
 
-fn chunk_name(digest: &Digest, index: usize) -> String {
+pub fn chunk_name(digest: &Digest, index: usize) -> String {
     format!("archive-{}-{index}", digest.short(32))
 }
 

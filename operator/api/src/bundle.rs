@@ -7,9 +7,10 @@ use countersign_contract::{Digest, FrozenPackage};
 use serde::{Deserialize, Serialize};
 
 use crate::archives::{self, Archives};
-use crate::decide::Frozen;
+use crate::frozen::Frozen;
+use crate::ledger::Event;
 use crate::provenance::Provenance;
-use crate::resources::{Action, AuditRecordSpec, Product};
+use crate::resources::{AuditRecordSpec, Product};
 use crate::seal::Trust;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,9 +68,9 @@ impl Bundle {
         if !Trust::bundles(&bundle.namespace, product).accepts(seal, entry) {
             return Err(Error::Trust(seal.key.clone()));
         }
-        let is_whole = entry.action == Action::Publication
-            && entry.details.digest == Some(Digest::of(&bundle.package))
-            && entry.details.provenance == Some(Digest::of(&bundle.provenance));
+        let is_whole = matches!(entry.event(), Some(Event::Published(published))
+            if *published.digest == Digest::of(&bundle.package)
+                && *published.provenance == Digest::of(&bundle.provenance));
         if is_whole { Ok(bundle) } else { Err(Error::Verify) }
     }
 }

@@ -18,6 +18,6 @@ pub fn role_labels(role: &str) -> BTreeMap<String, String> {
     [MANAGED_BY, (ROLE_LABEL, role)].map(|(key, value)| (key.to_owned(), value.to_owned())).into()
 }
 
-pub fn has_role(config_map: &ConfigMap, role: &str) -> bool {
+pub fn has_role(config_map: &impl ResourceExt, role: &str) -> bool {
     config_map.labels().get(ROLE_LABEL).is_some_and(|found| found == role)
 }

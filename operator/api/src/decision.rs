@@ -1,29 +1,38 @@
-//! Who decided on an object's present spec, and what makes that decision one of a kind.
+//! A decision is one spec of one object, and who is behind it.
 
 use countersign_contract::Digest;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::ledger::{Ledger, Phase};
 use crate::names::STAMP_ANNOTATION;
-use crate::resources::{
-    Action, Actor, Applied, Condition, Details, Entry, Kind, Product, Reason, Via,
-};
+use crate::resources::{Actor, Applied, Condition, Kind, Product, Reason, Via};
 use crate::seal::Trust;
 use crate::signature;
 use crate::stamp::{RENEW, Stamp};
 
+/// It has three identities. Follow the Capability `list-orders`, a read:
+///
+/// | Step                                     | `origin` | `id` | `implied_approval` |
+/// |------------------------------------------|----------|------|--------------------|
+/// | bob creates it                           | A        | 1    | x                  |
+/// | dave edits its description               | A        | 2    | x                  |
+/// | dave gives it a new `spec.fingerprint`   | A        | 3    | y                  |
+/// | it is restored from a backup             | A        | 3    | y                  |
+/// | it is deleted, and bob creates it again  | B        | 4    | z                  |
+///
+/// Records name these, not the object. So the revocation of `x` outlasts dave's first edit, a
+/// restore revives nothing, and the second `list-orders` inherits nothing from the first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub kind: Kind,
     pub object: String,
-    /// The same when a stamp or signature is applied again, so that what ended stays ended.
+    /// Of this spec. It is the same when its stamp or signature is applied again.
     pub id: Digest,
-    /// The same for every spec that one object has had.
+    /// Of the object, through all its specs.
     pub origin: Digest,
     /// The id of the approval that the selection of a read implies.
-    pub pin: Digest,
+    pub implied_approval: Digest,
     pub actor: Actor,
     pub groups: Vec<String>,
     pub time: Timestamp,
@@ -42,7 +51,7 @@ impl Decision {
             kind: K::KIND,
             object: object.name_any(),
             id: Digest::of(&(&origin, object.canonical_spec(), stamp.time)),
-            pin: Digest::of(&(&origin, stamp.pinned)),
+            implied_approval: Digest::of(&(&origin, stamp.fingerprint_set)),
             origin,
             actor: Actor::new(stamp.user, Via::Kubernetes),
             groups: stamp.groups,
@@ -58,28 +67,12 @@ impl Decision {
             kind: K::KIND,
             object: object.name_any(),
             id: Digest::of(&(&origin, &spec)),
-            pin: pin_of(&origin, &spec),
+            implied_approval: implied_approval(&origin, &spec),
             origin,
             actor: Actor::new(user, Via::Unauthenticated),
             groups: Vec::new(),
             time: now,
         }
-    }
-
-    /// Tells an unauthenticated decision from the earlier ones with the same name and spec: a
-    /// manifest that was removed and put back is a new object, and a rollback is a new decision.
-    /// An Approval or a Package that comes back is still the one that it was.
-    pub fn after<K: Applied>(self, object: &K, history: &Ledger) -> Self {
-        if matches!(K::KIND, Kind::Approval | Kind::Package) {
-            return self;
-        }
-        let origin = first_free(self.origin, |origin| !history.origin_has_ended(origin));
-        let spec = object.canonical_spec();
-        let latest = history.latest_spec(&origin).map(|entry| &entry.decision);
-        let id = first_free(Digest::of(&(&origin, &spec)), |id| {
-            latest == Some(id) || !history.has(Phase::Made, id)
-        });
-        Self { id, pin: pin_of(&origin, &spec), origin, ..self }
     }
 
     /// If the object is signed, the decision is the signer's and whoever applied it only carried it.
@@ -95,7 +88,7 @@ impl Decision {
         let id = signed.id;
         let applier = (self.actor.via == Via::Kubernetes).then_some(self.actor.name);
         Ok(Self {
-            pin: Digest::of(&(&id, "pin")),
+            implied_approval: Digest::of(&(&id, "pin")),
             id,
             actor: Actor { name: signed.signer.name.clone(), via: Via::Signature, applier },
             groups: signed.signer.groups.clone(),
@@ -104,37 +97,20 @@ impl Decision {
         })
     }
 
-    pub fn entry(&self, action: Action, subject: &str, details: Details, now: Timestamp) -> Entry {
-        Entry {
-            action,
-            kind: self.kind,
-            object: self.object.clone(),
-            subject: subject.to_owned(),
-            actor: self.actor.clone(),
-            time: self.time,
-            recorded_at: now,
-            decision: self.id.clone(),
-            origin: self.origin.clone(),
-            details,
-        }
+    /// Keys an Installation's rows in the store, so that a reused name inherits nothing.
+    pub fn installation_id(&self) -> String {
+        self.origin.short(32).to_owned()
     }
 }
 
-fn pin_of(origin: &Digest, spec: &Value) -> Digest {
+/// In a directory. The word "pin" is part of stored ids.
+pub(crate) fn implied_approval(origin: &Digest, spec: &Value) -> Digest {
     Digest::of(&(origin, "pin", spec.get("fingerprint")))
-}
-
-fn first_free(mut id: Digest, is_free: impl Fn(&Digest) -> bool) -> Digest {
-    while !is_free(&id) {
-        id = Digest::of(&(id, "again"));
-    }
-    id
 }
 
 fn unsealed<K: Applied>(object: &K, trust: &Trust) -> Condition {
     let renew = format!("annotate it with {STAMP_ANNOTATION}={RENEW}");
-    let foreign_key = Stamp::key(object).filter(|key| K::KIND != Kind::Product && !trust.has(key));
-    Reason::Unsealed.because(match foreign_key {
+    Reason::Unsealed.because(match Stamp::key(object).filter(|key| !trust.has(key)) {
         // Renewing would make it a new object, and an Installation would lose its keys.
         Some(key) => format!(
             "its stamp is sealed by {key}; if that was this product's earlier operator, add the \

@@ -1,24 +1,33 @@
-//! Countersign's Kubernetes resources, and the pure decisions over them.
+//! Countersign's Kubernetes resources, and the pure decisions over them. There is no client here.
 //!
-//! Load a [`ProductState`] from a cluster ([`cluster::load`]) or build one from a directory, and
-//! [`decide`] says what is approved, what freezes and what each customer is served. The
-//! controller, the command line and the console all ask this one function.
+//! ```text
+//! objects ─┐                          ┌─▶ conditions: what is approved, frozen, served
+//! catalogs ├─ ProductState ─▶ decide ─┼─▶ plans: each customer's runtime and restrictions
+//! records ─┘                          └─▶ new records, which the host stores
+//! ```
+//!
+//! A *host* builds the state and acts on the outcome: the operator, the command line or the console.
+//! To see where an approval is granted, revoked and recorded, start at [`mod@decide`].
 
 pub mod actions;
+pub mod adoption;
 pub mod archives;
 pub mod bundle;
 pub mod config_maps;
 pub mod decide;
 pub mod decision;
-pub mod departure;
+pub mod frozen;
 pub mod ledger;
 pub mod names;
+pub mod proof;
 pub mod provenance;
 pub mod resources;
+pub mod restrictions;
 pub mod seal;
 pub mod signature;
 pub mod stamp;
 mod state;
+pub mod tombstone;
 
 pub use decide::{Memo, Outcome, decide};
-pub use state::{Authority, Discovered, Freshness, Named, Objects, ProductState};
+pub use state::{Authority, Discovered, Freshness, Named, Objects, ProductState, Unreadable};

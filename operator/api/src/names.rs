@@ -11,6 +11,11 @@ pub const ROLE_LABEL: &str = "countersign.dev/role";
 /// On everything that belongs to one customer.
 pub const INSTALLATION_LABEL: &str = "countersign.dev/installation";
 
+/// On an AuditRecord that a checkpoint covers: that checkpoint's sequence number.
+pub const CHECKPOINT_LABEL: &str = "countersign.dev/checkpoint";
+
+/// On a chunk of an archive: the archive's address.
+pub const DIGEST_ANNOTATION: &str = "countersign.dev/digest";
 pub const STAMP_ANNOTATION: &str = "countersign.dev/stamp";
 /// On a Product: the operator leaves the namespace alone, as a restore needs.
 pub const PAUSED_ANNOTATION: &str = "countersign.dev/paused";

@@ -2,11 +2,12 @@
 //! stays outside its digest.
 
 use countersign_contract::archive::{Archived, Format};
-use countersign_contract::{Catalog, Curation, Digest, Risk};
+use countersign_contract::{Catalog, Curation, Digest, Risk, Snapshot};
 use jiff::Timestamp;
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use crate::resources::Actor;
+use crate::resources::{Actor, Capability};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
@@ -40,14 +41,37 @@ pub struct Attribution {
 }
 
 impl ToolProvenance {
+    pub(crate) fn new(
+        capability: &Capability,
+        operation_key: &str,
+        shipped: &Snapshot,
+        selected: Attribution,
+        approved: Vec<Attribution>,
+    ) -> Self {
+        Self {
+            tool: shipped.name.clone(),
+            capability: capability.name_any(),
+            source: shipped.source.clone(),
+            operation: capability.spec.operation.clone(),
+            operation_key: operation_key.to_owned(),
+            curation: capability.spec.curation.clone(),
+            risk: shipped.risk,
+            needs_store: shipped.needs_gateway(),
+            fingerprint: shipped.fingerprint(),
+            contract_hash: shipped.contract_hash(),
+            selected,
+            approved,
+        }
+    }
+
     /// Whether its source has changed or lost the operation since the package froze.
     pub fn is_outdated(&self, catalog: &Catalog) -> bool {
         let Some(operation) = catalog.by_key(&self.operation_key) else { return true };
-        match catalog.snapshot(&self.source, &self.operation, operation, &self.curation) {
-            Ok(now) => {
-                now.fingerprint() != self.fingerprint && now.contract_hash() != self.contract_hash
-            }
-            Err(_) => true,
-        }
+        let Self { source, operation: name, curation, .. } = self;
+        let is_it = |now: Snapshot| {
+            now.fingerprint() == self.fingerprint || now.contract_hash() == self.contract_hash
+        };
+        !catalog.snapshot(source, name, operation, curation).is_ok_and(is_it)
+            && !catalog.earlier_snapshots(source, name, operation, curation).into_iter().any(is_it)
     }
 }

@@ -1,4 +1,4 @@
-//! The operator's Ed25519 seals, on stamps, records and notes of deletion.
+//! The operator's Ed25519 seals, on stamps, records, tombstones and checkpoints.
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use schemars::JsonSchema;

@@ -20,7 +20,8 @@ pub struct Stamp {
     /// When the object was first created. It stands in for the UID, which a restore loses.
     pub created: Timestamp,
     /// When `spec.fingerprint` was last given a new value, which begins a read's approval anew.
-    pub pinned: Timestamp,
+    #[serde(rename = "pinned")]
+    pub fingerprint_set: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,7 +51,7 @@ impl Sealable for Content<'_> {
 
 impl Stamp {
     pub fn new(user: String, groups: Vec<String>, time: Timestamp) -> Self {
-        Self { user, groups, time, created: time, pinned: time }
+        Self { user, groups, time, created: time, fingerprint_set: time }
     }
 
     /// The object's stamp, if a trusted key sealed it for exactly this object and spec.

@@ -7,14 +7,15 @@ use countersign_contract::{Catalog, Digest};
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::archives::Archives;
-use crate::departure::Departure;
+use crate::ledger::Checkpoint;
 use crate::resources::{
-    Approval, AuditRecord, Block, Capability, Installation, Kind, Package, Product, Source,
+    Applied, Approval, AuditRecord, Block, Capability, Installation, Kind, Package, Product, Source,
 };
+use crate::seal::Trust;
+use crate::tombstone::Tombstone;
 
 /// Objects of one kind, by name.
 pub type Named<K> = BTreeMap<String, Arc<K>>;
@@ -31,12 +32,18 @@ pub struct ProductState {
     /// By Package: the file that its `from` names, or why it could not be had.
     pub bundles: BTreeMap<String, Result<Arc<[u8]>, String>>,
     /// Specs that are known to have been replaced, and objects known to be gone.
-    pub departures: Vec<Departure>,
+    pub tombstones: Vec<Tombstone>,
+    /// By Installation: the Package that its pods are on, or moving to.
+    pub deployed: BTreeMap<String, String>,
 }
 
 impl ProductState {
     pub fn new(namespace: &str, authority: Authority, objects: Objects) -> Self {
+        let deployed = objects.installations.iter().filter_map(|(name, installation)| {
+            Some((name.clone(), installation.deployed_package()?.clone()))
+        });
         Self {
+            deployed: deployed.collect(),
             namespace: namespace.to_owned(),
             authority,
             now: Timestamp::now(),
@@ -44,7 +51,15 @@ impl ProductState {
             catalogs: BTreeMap::new(),
             archives: Archives::default(),
             bundles: BTreeMap::new(),
-            departures: Vec::new(),
+            tombstones: Vec::new(),
+        }
+    }
+
+    /// The keys whose stamps and records count. A directory needs none.
+    pub fn trust(&self, product: Option<&Product>) -> Option<Trust> {
+        match &self.authority {
+            Authority::Operator { key } => Some(Trust::history(&self.namespace, key, product)),
+            Authority::Directory { .. } => None,
         }
     }
 }
@@ -65,11 +80,12 @@ pub struct Discovered {
     pub freshness: Freshness,
 }
 
+/// Whether a catalog still stands for its Source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
     Current,
-    /// A changed description may be about to be adopted. Nothing freezes, or is pinned at first
-    /// sight, meanwhile.
+    /// A changed description may be about to be adopted. Meanwhile nothing freezes, and no read
+    /// is approved at whatever fingerprint it happens to have.
     Changing,
     /// Discovered under settings that have since changed, so it cannot revoke anything either.
     Superseded,
@@ -84,31 +100,88 @@ pub struct Objects {
     pub packages: Named<Package>,
     pub installations: Named<Installation>,
     pub blocks: Named<Block>,
+    /// All of them, or those that `checkpoint` does not cover.
     pub records: Named<AuditRecord>,
+    pub checkpoint: Arc<Checkpoint>,
+    /// By kind and name.
+    pub unreadable: BTreeMap<(String, String), Unreadable>,
+}
+
+/// A stored object that this release cannot parse. A later release may have written it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unreadable {
+    /// For a record: the name that it is about, if that much can be read.
+    pub subject: Option<String>,
+    pub error: String,
+}
+
+impl Unreadable {
+    pub fn new(manifest: &Value, error: &serde_json::Error) -> Self {
+        let subject = manifest["spec"]["subject"].as_str().map(str::to_owned);
+        Self { subject, error: error.to_string() }
+    }
 }
 
 impl Objects {
     /// Adds a manifest by its `kind`. Returns false for a kind that is not Countersign's.
-    pub fn insert(&mut self, manifest: Value) -> serde_json::Result<bool> {
-        fn add<K: ResourceExt + DeserializeOwned>(
-            to: &mut Named<K>,
-            manifest: Value,
-        ) -> serde_json::Result<bool> {
-            let object: K = serde_json::from_value(manifest)?;
+    pub fn insert(&mut self, manifest: &Value) -> serde_json::Result<bool> {
+        fn add<K: ResourceExt>(to: &mut Named<K>, mut object: K) {
+            object.meta_mut().managed_fields = None;
             to.insert(object.name_any(), Arc::new(object));
-            Ok(true)
         }
         match manifest["kind"].as_str() {
-            Some("Product") => add(&mut self.products, manifest),
-            Some("Source") => add(&mut self.sources, manifest),
-            Some("Capability") => add(&mut self.capabilities, manifest),
-            Some("Approval") => add(&mut self.approvals, manifest),
-            Some("Package") => add(&mut self.packages, manifest),
-            Some("Installation") => add(&mut self.installations, manifest),
-            Some("Block") => add(&mut self.blocks, manifest),
-            Some("AuditRecord") => add(&mut self.records, manifest),
-            _ => Ok(false),
+            Some("Product") => add(&mut self.products, Product::from_stored(manifest)?),
+            Some("Source") => add(&mut self.sources, Source::from_stored(manifest)?),
+            Some("Capability") => add(&mut self.capabilities, Capability::from_stored(manifest)?),
+            Some("Approval") => add(&mut self.approvals, Approval::from_stored(manifest)?),
+            Some("Package") => add(&mut self.packages, Package::from_stored(manifest)?),
+            Some("Installation") => {
+                add(&mut self.installations, Installation::from_stored(manifest)?);
+            }
+            Some("Block") => add(&mut self.blocks, Block::from_stored(manifest)?),
+            Some("AuditRecord") => add(&mut self.records, AuditRecord::from_stored(manifest)?),
+            _ => return Ok(false),
         }
+        Ok(true)
+    }
+
+    /// Adds an object from a cluster. One that does not parse is kept as unreadable.
+    pub fn insert_stored(&mut self, manifest: &Value) {
+        if let Err(error) = self.insert(manifest) {
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            let key = (text(&manifest["kind"]), text(&manifest["metadata"]["name"]));
+            self.unreadable.insert(key, Unreadable::new(manifest, &error));
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        let Self {
+            products,
+            sources,
+            capabilities,
+            approvals,
+            packages,
+            installations,
+            blocks,
+            records,
+            unreadable,
+            checkpoint: _,
+        } = other;
+        self.products.extend(products);
+        self.sources.extend(sources);
+        self.capabilities.extend(capabilities);
+        self.approvals.extend(approvals);
+        self.packages.extend(packages);
+        self.installations.extend(installations);
+        self.blocks.extend(blocks);
+        self.records.extend(records);
+        self.unreadable.extend(unreadable);
+    }
+
+    /// The unreadable objects of one kind, by name.
+    pub fn unreadable(&self, kind: &str) -> impl Iterator<Item = (&String, &Unreadable)> {
+        let of_kind = self.unreadable.iter().filter(move |((found, _), _)| found == kind);
+        of_kind.map(|((_, name), unreadable)| (name, unreadable))
     }
 
     pub fn metadata(&self, kind: Kind, name: &str) -> Option<&ObjectMeta> {

@@ -1,34 +1,22 @@
-//! Reads a product from a cluster, with the rights of whoever holds the client.
+//! Reads and writes a product in a cluster, with the rights of whoever holds the client.
 
+mod list;
+mod live;
 mod write;
 
 use std::sync::Arc;
 
-use countersign_contract::{Catalog, Digest};
-use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ListParams, PostParams};
-use kube::core::{ListMeta, Request};
-use kube::{Api, Client, Resource, ResourceExt};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
-
 use countersign_api::archives::Archives;
-use countersign_api::names::{FIELD_MANAGER, ROLE_LABEL};
-use countersign_api::resources::{AuditRecord, READY, Reason, Source};
-use countersign_api::{Authority, Discovered, Freshness, Named, Objects, ProductState};
+use countersign_api::names::FIELD_MANAGER;
+use countersign_api::resources::{AuditRecord, Reason, Source};
+use countersign_api::{Authority, Discovered, Freshness, Objects, ProductState};
+use countersign_contract::{Catalog, Digest};
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
 
-pub use write::{batches, write_edit};
-
-const PAGE_SIZE: u32 = 1000;
-
-/// Its items are parsed one by one.
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Vec<Box<RawValue>>,
-}
+pub use self::list::{config_maps, list, objects};
+pub use self::live::{archive, live_objects, uncompacted};
+pub use self::write::{batches, write_edit};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,12 +31,13 @@ pub enum Error {
 }
 
 /// The product as the operator last saw its sources. [`countersign_api::decide`] then gives the same answers
-/// as the operator does, or is about to.
+/// as the operator does, or is about to. Old records are left out: [`objects`] has them all.
 pub async fn load(client: &Client, namespace: &str) -> Result<ProductState, Error> {
-    let (objects, config_maps) =
-        futures::try_join!(objects(client, namespace), config_maps(client, namespace)).map_err(
-            |source| Error::List { namespace: namespace.to_owned(), source: source.into() },
-        )?;
+    let ((objects, _), config_maps) = futures::try_join!(
+        live_objects(client, namespace, None),
+        config_maps(client, namespace)
+    )
+    .map_err(|source| Error::List { namespace: namespace.to_owned(), source: source.into() })?;
     let archives = Archives::from_chunks(config_maps.values().map(Arc::as_ref));
     assemble(namespace, objects, archives, |archives, fingerprint| {
         archives.read(fingerprint).ok().map(Arc::new)
@@ -76,7 +65,9 @@ pub fn assemble(
         let settings = source.spec.discovery_settings(&product.words());
         let freshness = if status.discovered_with != Some(settings) {
             Freshness::Superseded
-        } else if status.observed.condition(READY)?.reason == Reason::Settling.to_string() {
+        } else if status.observed.has_reason(Reason::Settling)
+            || status.observed.has_reason(Reason::OperationsMissing)
+        {
             Freshness::Changing
         } else {
             Freshness::Current
@@ -87,63 +78,6 @@ pub fn assemble(
     state.catalogs =
         sources.filter_map(|(name, source)| Some((name.clone(), discovered(source)?))).collect();
     Ok(state)
-}
-
-/// Every Countersign object in a namespace, read past any cache.
-pub async fn objects(client: &Client, namespace: &str) -> kube::Result<Objects> {
-    let (products, sources, capabilities, approvals, packages, installations, blocks, records) = futures::try_join!(
-        list(client, namespace, None),
-        list(client, namespace, None),
-        list(client, namespace, None),
-        list(client, namespace, None),
-        list(client, namespace, None),
-        list(client, namespace, None),
-        list(client, namespace, None),
-        list(client, namespace, None),
-    )?;
-    Ok(Objects {
-        products,
-        sources,
-        capabilities,
-        approvals,
-        packages,
-        installations,
-        blocks,
-        records,
-    })
-}
-
-/// The operator's archives and notes.
-pub async fn config_maps(client: &Client, namespace: &str) -> kube::Result<Named<ConfigMap>> {
-    list(client, namespace, Some(ROLE_LABEL)).await
-}
-
-/// Leaves out an object that does not parse, as the operator's watches do: one that came in past
-/// the webhook must not hold up the others.
-pub async fn list<K>(
-    client: &Client,
-    namespace: &str,
-    labels: Option<&str>,
-) -> kube::Result<Named<K>>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + DeserializeOwned,
-{
-    let collection = Request::new(K::url_path(&(), Some(namespace)));
-    let mut parameters =
-        ListParams { label_selector: labels.map(str::to_owned), ..ListParams::default() }
-            .limit(PAGE_SIZE);
-    let mut objects = Named::new();
-    loop {
-        let request = collection.list(&parameters).map_err(kube::Error::BuildRequest)?;
-        let page: Page = client.request(request).await?;
-        let parsed =
-            page.items.iter().filter_map(|item| serde_json::from_str::<K>(item.get()).ok());
-        objects.extend(parsed.map(|object| (object.name_any(), Arc::new(object))));
-        match page.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) => parameters = parameters.continue_token(&token),
-            None => return Ok(objects),
-        }
-    }
 }
 
 /// Stores a sealed record. Returns the stored one, and whether it is new: where two write the same

@@ -1,88 +1,25 @@
-//! What the watches have seen, one namespace at a time.
+//! The [`View`] of every namespace.
 //!
-//! The operator's own writes are put here as soon as they succeed, so that the next pass never
-//! decides without a record that the last one wrote.
+//! It stands in for kube's reflector, whose store only a watch can write. The operator's own writes
+//! are put here as soon as they succeed, so that the next reconcile never decides without a record
+//! that the last one wrote.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use countersign_api::names::INSTALLATION_ID_ANNOTATION;
-use countersign_api::resources::{
-    Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source,
-};
-use countersign_api::{Named, Objects};
-use k8s_openapi::api::core::v1::ConfigMap;
+use countersign_api::Unreadable;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::kinds::Child;
+use crate::view::{Cached, Change, Shelf, View};
 
 /// Far more than are deleted while the reply to one write is on its way.
 const REMEMBERED_DELETIONS: usize = 1024;
 
 /// A namespace and a name.
 pub(crate) type Identity = (String, String);
-
-#[derive(Clone, Default)]
-pub(crate) struct View {
-    pub objects: Objects,
-    /// The operator's archives and notes.
-    pub stored: Named<ConfigMap>,
-    children: [Named<DynamicObject>; Child::ALL.len()],
-    /// Metadata only, of every one in the namespace.
-    pub config_maps: Named<DynamicObject>,
-    /// Metadata only, of every one in the namespace.
-    pub secrets: Named<DynamicObject>,
-}
-
-impl View {
-    pub(crate) fn child(&self, kind: Child, installation: &str) -> Option<&Arc<DynamicObject>> {
-        self.children[kind as usize].get(&kind.name(installation))
-    }
-
-    pub(crate) fn children_mut(&mut self, kind: Child) -> &mut Named<DynamicObject> {
-        &mut self.children[kind as usize]
-    }
-
-    /// Whether there is anything here to reconcile.
-    pub(crate) fn is_product(&self) -> bool {
-        self.objects.applied().next().is_some() || !self.stored.is_empty()
-    }
-
-    fn is_empty(&self) -> bool {
-        let mut others = [&self.config_maps, &self.secrets].into_iter().chain(&self.children);
-        !self.is_product() && self.objects.records.is_empty() && others.all(Named::is_empty)
-    }
-}
-
-/// A kind with its own place in a [`View`].
-pub(crate) trait Cached: Resource<DynamicType = ()> + DeserializeOwned + 'static {
-    fn shelf(view: &mut View) -> &mut Named<Self>;
-}
-
-macro_rules! cached {
-    ($($kind:ty => $($field:ident).+),+ $(,)?) => {$(
-        impl Cached for $kind {
-            fn shelf(view: &mut View) -> &mut Named<Self> {
-                &mut view.$($field).+
-            }
-        }
-    )+};
-}
-
-cached! {
-    Product => objects.products,
-    Source => objects.sources,
-    Capability => objects.capabilities,
-    Approval => objects.approvals,
-    Package => objects.packages,
-    Installation => objects.installations,
-    Block => objects.blocks,
-    AuditRecord => objects.records,
-    ConfigMap => stored,
-}
 
 #[derive(Default)]
 pub(crate) struct Cache {
@@ -115,61 +52,69 @@ impl Cache {
 
     /// Notes an object that the operator has just created or read.
     pub(crate) fn put<K: Cached>(&self, object: K) {
-        self.put_on(object, K::shelf);
+        self.put_on(object, K::SHELF);
     }
 
     /// The watch may already have seen the object come and go, and would never remove it again.
-    pub(crate) fn put_on<K: Resource>(
-        &self,
-        object: K,
-        shelf: impl FnOnce(&mut View) -> &mut Named<K>,
-    ) {
+    pub(crate) fn put_on<K: Resource<DynamicType = ()>>(&self, object: K, shelf: &Shelf<K>) {
         let mut inner = self.lock();
         if object.meta().uid.as_ref().is_none_or(|uid| !inner.deleted.contains(uid)) {
-            self.edit(&mut inner, &namespace_of(&object), |view| keep_newer(shelf(view), object));
+            self.keep_if(&mut inner, object, shelf, is_newer);
         }
     }
 
     /// Notes an object that the operator has just changed, unless it has gone meanwhile.
-    pub(crate) fn refresh<K: Cached>(&self, object: K) {
-        self.edit(&mut self.lock(), &namespace_of(&object), |view| {
-            K::shelf(view).contains_key(&object.name_any()) && keep_newer(K::shelf(view), object)
+    pub(crate) fn refresh<K: Cached>(&self, written: DynamicObject) {
+        // The watch brings one that does not parse.
+        if let Ok(object) = (K::SHELF.parse)(&json!(written)) {
+            self.refresh_on(object, K::SHELF);
+        }
+    }
+
+    fn refresh_on<K: Resource<DynamicType = ()>>(&self, object: K, shelf: &Shelf<K>) {
+        self.keep_if(&mut self.lock(), object, shelf, |known, new| {
+            known.is_some() && is_newer(known, new)
         });
     }
 
-    pub(crate) fn watched<K: Resource>(
-        &self,
-        object: K,
-        shelf: impl FnOnce(&mut View) -> &mut Named<K>,
-    ) {
-        self.edit(&mut self.lock(), &namespace_of(&object), |view| keep_newer(shelf(view), object));
+    pub(crate) fn watched<K: Resource<DynamicType = ()>>(&self, object: K, shelf: &Shelf<K>) {
+        self.keep_if(&mut self.lock(), object, shelf, is_newer);
     }
 
     /// A list is believed even when its version is the lower one, as it is after etcd is restored.
-    pub(crate) fn listed<K: Resource>(
+    pub(crate) fn listed<K: Resource<DynamicType = ()>>(&self, object: K, shelf: &Shelf<K>) {
+        self.keep_if(&mut self.lock(), object, shelf, |known, new| {
+            known.map(version) != Some(version(new))
+        });
+    }
+
+    /// For an object that does not parse. An earlier version of it that did is not kept.
+    pub(crate) fn unreadable<K: Resource<DynamicType = ()>>(
         &self,
-        object: K,
-        shelf: impl FnOnce(&mut View) -> &mut Named<K>,
+        (namespace, name): &Identity,
+        unreadable: Unreadable,
+        shelf: &Shelf<K>,
     ) {
-        self.edit(&mut self.lock(), &namespace_of(&object), |view| {
-            let shelf = shelf(view);
-            let known = shelf.get(&object.name_any()).map(|known| version(known.meta()));
-            known != Some(version(object.meta())) && keep(shelf, object)
+        self.edit(&mut self.lock(), namespace, |view| {
+            (shelf.get_mut)(view).remove(name);
+            view.objects.unreadable.insert(key::<K>(name), unreadable.clone()) != Some(unreadable)
         });
     }
 
     /// With a UID, a newer object of the same name is spared.
-    pub(crate) fn remove<K: Resource>(
+    pub(crate) fn remove<K: Resource<DynamicType = ()>>(
         &self,
         (namespace, name): &Identity,
         uid: Option<String>,
-        shelf: impl FnOnce(&mut View) -> &mut Named<K>,
+        shelf: &Shelf<K>,
     ) {
         let mut inner = self.lock();
         self.edit(&mut inner, namespace, |view| {
-            let shelf = shelf(view);
-            let is_it = shelf.get(name).is_some_and(|known| uid.is_none() || known.uid() == uid);
-            is_it && shelf.remove(name).is_some()
+            let objects = (shelf.get_mut)(view);
+            let is_it = objects.get(name).is_some_and(|known| uid.is_none() || known.uid() == uid);
+            let removed = is_it.then(|| objects.remove(name)).flatten();
+            view.objects.unreadable.remove(&key::<K>(name)).is_some()
+                || removed.is_some_and(|removed| (shelf.matters)(view, &removed, Change::Removed))
         });
         if let Some(uid) = uid {
             inner.deleted.push_front(uid);
@@ -177,18 +122,41 @@ impl Cache {
         }
     }
 
-    pub(crate) fn identities<K>(
+    pub(crate) fn identities<K: Resource<DynamicType = ()>>(
         &self,
-        shelf: impl Fn(&mut View) -> &mut Named<K>,
+        shelf: &Shelf<K>,
     ) -> HashSet<Identity> {
-        let mut identities = HashSet::new();
-        for (namespace, view) in &mut self.lock().views {
-            identities.extend(shelf(view).keys().map(|name| (namespace.clone(), name.clone())));
+        let (mut identities, kind) = (HashSet::new(), K::kind(&()));
+        for (namespace, view) in &self.lock().views {
+            let unreadable = view.objects.unreadable(&kind).map(|(name, _)| name);
+            let names = (shelf.get)(view).keys().chain(unreadable);
+            identities.extend(names.map(|name| (namespace.clone(), name.clone())));
         }
         identities
     }
 
-    /// `edit` says whether it changed anything.
+    /// `replaces` is given the metadata of the known object and of the new one.
+    fn keep_if<K: Resource<DynamicType = ()>>(
+        &self,
+        inner: &mut Inner,
+        mut object: K,
+        shelf: &Shelf<K>,
+        replaces: fn(Option<&ObjectMeta>, &ObjectMeta) -> bool,
+    ) {
+        self.edit(inner, &object.namespace().unwrap_or_default(), |view| {
+            let name = object.name_any();
+            if !replaces((shelf.get)(view).get(&name).map(|known| known.meta()), object.meta()) {
+                return false;
+            }
+            let matters = (shelf.matters)(view, &object, Change::Applied);
+            object.meta_mut().managed_fields = None;
+            view.objects.unreadable.remove(&key::<K>(&name));
+            (shelf.get_mut)(view).insert(name, Arc::new(object));
+            matters
+        });
+    }
+
+    /// `edit` says whether it calls for a reconcile.
     fn edit(&self, inner: &mut Inner, namespace: &str, edit: impl FnOnce(&mut View) -> bool) {
         let view = inner.views.entry(namespace.to_owned()).or_default();
         let (changed, is_empty) = (edit(view), view.is_empty());
@@ -211,74 +179,61 @@ pub(crate) fn version(metadata: &ObjectMeta) -> Option<u128> {
     metadata.resource_version.as_ref()?.parse().ok()
 }
 
-/// `kubectl apply` copies a Secret's data into an annotation, so only our own is kept.
-pub(crate) fn metadata_only(mut metadata: ObjectMeta) -> DynamicObject {
-    metadata.annotations.get_or_insert_default().retain(|key, _| key == INSTALLATION_ID_ANNOTATION);
-    DynamicObject { types: None, metadata, data: serde_json::Value::Null }
-}
-
-fn namespace_of(object: &impl Resource) -> String {
-    object.namespace().unwrap_or_default()
-}
-
 /// A watch and the reply to a write can bring two versions in either order.
-fn keep_newer<K: Resource>(shelf: &mut Named<K>, object: K) -> bool {
-    let known = shelf.get(&object.name_any()).and_then(|known| version(known.meta()));
-    let is_stale = known.zip(version(object.meta())).is_some_and(|(known, new)| known >= new);
-    !is_stale && keep(shelf, object)
+fn is_newer(known: Option<&ObjectMeta>, new: &ObjectMeta) -> bool {
+    known.and_then(version).zip(version(new)).is_none_or(|(known, new)| known < new)
 }
 
-fn keep<K: Resource>(shelf: &mut Named<K>, mut object: K) -> bool {
-    object.meta_mut().managed_fields = None;
-    shelf.insert(object.name_any(), Arc::new(object));
-    true
+fn key<K: Resource<DynamicType = ()>>(name: &str) -> (String, String) {
+    (K::kind(&()).into_owned(), name.to_owned())
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use k8s_openapi::api::core::v1::ConfigMap;
 
     use super::*;
+    use crate::view::TOMBSTONES;
 
-    fn note(uid: &str, version: u32) -> ConfigMap {
+    fn map(uid: &str, version: u32) -> ConfigMap {
         let version = version.to_string();
         let metadata =
-            json!({"namespace": "shop", "name": "note", "uid": uid, "resourceVersion": version});
+            json!({"namespace": "shop", "name": "map", "uid": uid, "resourceVersion": version});
         serde_json::from_value(json!({"metadata": metadata})).unwrap()
     }
 
     fn delete(cache: &Cache, uid: &str) {
-        let identity = ("shop".to_owned(), "note".to_owned());
-        cache.remove(&identity, Some(uid.to_owned()), ConfigMap::shelf);
+        let identity = ("shop".to_owned(), "map".to_owned());
+        cache.remove(&identity, Some(uid.to_owned()), TOMBSTONES);
     }
 
     fn cached(cache: &Cache) -> Option<ConfigMap> {
-        cache.read("shop", |view| view.stored.get("note").map(|note| note.as_ref().clone()))
+        cache.read("shop", |view| view.tombstones.get("map").map(|map| map.as_ref().clone()))
     }
 
     #[test]
     fn a_late_reply_does_not_bring_back_what_the_watch_saw_deleted() {
         let cache = Cache::default();
-        cache.watched(note("a", 1), ConfigMap::shelf);
+        cache.watched(map("a", 1), TOMBSTONES);
         delete(&cache, "a");
-        cache.put(note("a", 1));
+        cache.put_on(map("a", 1), TOMBSTONES);
         assert_eq!(cached(&cache), None);
     }
 
     #[test]
     fn late_news_of_an_object_leaves_its_replacement_alone() {
         let cache = Cache::default();
-        cache.watched(note("b", 5), ConfigMap::shelf);
-        cache.refresh(note("a", 2));
+        cache.watched(map("b", 5), TOMBSTONES);
+        cache.refresh_on(map("a", 2), TOMBSTONES);
         delete(&cache, "a");
-        assert_eq!(cached(&cache), Some(note("b", 5)));
+        assert_eq!(cached(&cache), Some(map("b", 5)));
     }
 
     #[test]
     fn a_list_after_etcd_was_restored_replaces_a_higher_version() {
         let cache = Cache::default();
-        cache.watched(note("a", 9), ConfigMap::shelf);
-        cache.listed(note("a", 3), ConfigMap::shelf);
-        assert_eq!(cached(&cache), Some(note("a", 3)));
+        cache.watched(map("a", 9), TOMBSTONES);
+        cache.listed(map("a", 3), TOMBSTONES);
+        assert_eq!(cached(&cache), Some(map("a", 3)));
     }
 }

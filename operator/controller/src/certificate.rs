@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
 
-use crate::operator::Context;
+use crate::context::Context;
 use crate::watches;
 
 const KEY: &str = "certificates";

@@ -1,27 +1,27 @@
 //! Which replica reconciles.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 use tokio::sync::watch;
 use tracing::info;
 
-use crate::operator::Context;
-use crate::reconcile;
+use crate::context::Context;
 
 const LEASE_SECONDS: u64 = 10;
 const LEASE_RENEWAL_MARGIN_SECONDS: u64 = 6;
 
-/// Dropping the future releases the Lease.
-pub(crate) async fn lead_when_elected(context: &Arc<Context>) -> Result<(), LeaseManagerError> {
+/// Runs `lead` whenever this replica holds the Lease. Dropping the future releases it.
+pub(crate) async fn while_elected<F: Future<Output = ()>>(
+    context: &Context,
+    lead: impl Fn() -> F,
+) -> Result<(), LeaseManagerError> {
     let mut elected = join(context).await?;
     while elected.wait_for(|leads| *leads).await.is_ok() {
         info!("leading");
         context.metrics.leader.set(1);
         tokio::select! {
-            () = reconcile::every_product(context) => {}
+            () = lead() => {}
             _ = elected.wait_for(|leads| !leads) => {}
         }
         context.metrics.leader.set(0);

@@ -10,9 +10,9 @@ use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use crate::operator::Context;
+use crate::context::Context;
+use crate::finalizer;
 use crate::options::Hook;
-use crate::reconcile::finalizer;
 
 const POLL: Duration = Duration::from_millis(250);
 

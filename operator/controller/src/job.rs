@@ -1,9 +1,11 @@
+//! Slow work that one reconcile starts and a later one collects.
+
 use std::sync::Arc;
 
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-/// Slow work that a pass starts and a later pass collects. Dropping it cancels it.
+/// Dropping it cancels it.
 pub(crate) struct Job<T> {
     result: oneshot::Receiver<T>,
     _task: AbortOnDropHandle<()>,

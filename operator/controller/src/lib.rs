@@ -1,19 +1,35 @@
 //! The operator: it reads a namespace, asks [`countersign_api::decide`], and writes what follows.
 //!
-//! Every replica keeps the cache and serves admission. Only the leader reconciles.
+//! ```text
+//! API server ─▶ watches ─▶ cache ─┬─▶ admission   every replica: stamps, tombstones, rights
+//!                                 └─▶ leader      two tasks for each product:
+//!                                      ├─ reconcile   discovery, records, archives, workload, status
+//!                                      └─ stops       restrictions, and whether the pods have them
+//! ```
 
 mod admission;
 mod cache;
 mod certificate;
+mod context;
 mod election;
+#[cfg(test)]
+mod fake;
+mod finalizer;
 mod hooks;
+mod http_route;
 mod job;
 mod key;
-mod kinds;
+mod leader;
 mod metrics;
 mod operator;
 mod options;
+mod pods;
 mod reconcile;
+mod requests;
+mod scope;
+mod status;
+mod stops;
+mod view;
 mod watches;
 mod workload;
 

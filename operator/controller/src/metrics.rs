@@ -1,3 +1,5 @@
+//! The operator's Prometheus metrics.
+
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -13,7 +15,7 @@ use prometheus_client::registry::Registry;
 pub(crate) struct Metrics {
     registry: Registry,
     pub leader: Gauge,
-    passes: Family<[(&'static str, &'static str); 1], Counter>,
+    reconciles: Family<[(&'static str, &'static str); 1], Counter>,
     duration: Histogram,
     objects: Family<ObjectLabels, Gauge>,
 }
@@ -28,14 +30,15 @@ pub(crate) struct ObjectLabels {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (leader, passes, objects) = (Gauge::default(), Family::default(), Family::default());
+        let (leader, reconciles, objects) =
+            (Gauge::default(), Family::default(), Family::default());
         let duration = Histogram::new(exponential_buckets(0.001, 4.0, 9));
         let mut registry = Registry::with_prefix("countersign");
         registry.register("operator_leader", "Whether this replica leads", leader.clone());
-        registry.register("operator_reconciles", "Passes over a product", passes.clone());
+        registry.register("operator_reconciles", "Reconciles of a product", reconciles.clone());
         registry.register(
             "operator_reconcile_duration_seconds",
-            "How long a pass took",
+            "How long a reconcile took",
             duration.clone(),
         );
         registry.register(
@@ -43,7 +46,7 @@ impl Default for Metrics {
             "Objects by the reason of their Ready condition",
             objects.clone(),
         );
-        Self { registry, leader, passes, duration, objects }
+        Self { registry, leader, reconciles, duration, objects }
     }
 }
 
@@ -54,23 +57,25 @@ impl Metrics {
         ([(CONTENT_TYPE, OPEN_METRICS)], page)
     }
 
-    pub(crate) fn passed(&self, succeeded: bool, took: Duration) {
-        self.passes.get_or_create(&[("result", if succeeded { "success" } else { "error" })]).inc();
+    pub(crate) fn reconciled(&self, succeeded: bool, took: Duration) {
+        self.reconciles
+            .get_or_create(&[("result", if succeeded { "success" } else { "error" })])
+            .inc();
         self.duration.observe(took.as_secs_f64());
     }
 
-    pub(crate) fn census(&self) -> Census {
-        Census { gauges: self.objects.clone(), shown: HashMap::new() }
+    pub(crate) fn object_counts(&self) -> ObjectCounts {
+        ObjectCounts { gauges: self.objects.clone(), shown: HashMap::new() }
     }
 }
 
 /// One namespace's share of the object counts, which goes when it is dropped.
-pub(crate) struct Census {
+pub(crate) struct ObjectCounts {
     gauges: Family<ObjectLabels, Gauge>,
     shown: HashMap<ObjectLabels, i64>,
 }
 
-impl Census {
+impl ObjectCounts {
     pub(crate) fn show(&mut self, counts: HashMap<ObjectLabels, i64>) {
         for labels in self.shown.keys().filter(|labels| !counts.contains_key(labels)) {
             self.gauges.remove(labels);
@@ -82,7 +87,7 @@ impl Census {
     }
 }
 
-impl Drop for Census {
+impl Drop for ObjectCounts {
     fn drop(&mut self) {
         self.show(HashMap::new());
     }

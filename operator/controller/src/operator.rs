@@ -16,11 +16,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::cache::Cache;
-use crate::metrics::Metrics;
-use crate::reconcile::Turns;
-use crate::workload::Upgrades;
-use crate::{Options, admission, certificate, election, hooks, key, watches};
+use crate::context::Context;
+use crate::options::Options;
+use crate::{admission, certificate, election, hooks, key, leader, watches};
 
 /// A request or a watch lasts a minute at most. By default kube would wait for ever.
 const READ_TIMEOUT: Duration = Duration::from_secs(75);
@@ -43,35 +41,13 @@ pub enum Error {
     RunHook(#[source] Box<kube::Error>),
 }
 
-/// What every part of a replica shares.
-pub(crate) struct Context {
-    pub options: Options,
-    /// Its default namespace is the operator's own.
-    pub client: Client,
-    pub identity: String,
-    pub sealer: Sealer,
-    pub cache: Cache,
-    pub metrics: Metrics,
-    pub upgrades: Upgrades,
-    pub discoveries: Turns,
-}
-
 pub struct Operator(Arc<Context>);
 
 impl Operator {
     pub async fn connect(options: Options) -> Result<Self, Error> {
         let client = client().await.map_err(|error| Error::Connect(error.into()))?;
-        Ok(Self(Arc::new(Context {
-            sealer: key::load_or_create(&client, &options.name).await?,
-            identity: std::env::var("HOSTNAME")
-                .unwrap_or_else(|_| countersign_api::names::random_token()),
-            cache: Cache::default(),
-            metrics: Metrics::default(),
-            upgrades: Upgrades::new(options.upgrade_batch),
-            discoveries: Turns::default(),
-            options,
-            client,
-        })))
+        let sealer = key::load_or_create(&client, &options.name).await?;
+        Ok(Self(Arc::new(Context::new(options, client, sealer))))
     }
 
     pub fn client(&self) -> Client {
@@ -107,7 +83,10 @@ impl Operator {
             ));
             ready.store(true, Ordering::Relaxed);
             info!(key = context.sealer.public_key(), "ready");
-            election::lead_when_elected(&context).await.map_err(|error| Error::Elect(error.into()))
+            let lead = || leader::run(&context);
+            election::while_elected(&context, lead)
+                .await
+                .map_err(|error| Error::Elect(error.into()))
         };
         tokio::select! {
             stopped = serve => stopped?,

@@ -5,59 +5,70 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_api::Named;
-use countersign_api::names::{INSTALLATION_LABEL, ROLE_LABEL};
+use countersign_api::Unreadable;
+use countersign_api::names::INSTALLATION_LABEL;
 use countersign_api::resources::{
     Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source,
 };
+use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::networking::v1::{Ingress, NetworkPolicy};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use tokio::sync::oneshot;
 use tracing::warn;
 
-use crate::cache::{Cache, Cached, Identity, View, metadata_only};
-use crate::kinds::Child;
-use crate::operator::Context;
+use crate::cache::{Cache, Identity};
+use crate::context::Context;
+use crate::http_route::HttpRoute;
+use crate::view::{self, Cached, Shelf};
 
 /// A connection that died in silence is noticed only when its watch should have ended.
 const WATCH_SECONDS: u32 = 60;
-/// Each can be 900 KiB.
-const ARCHIVES_PER_PAGE: u32 = 50;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(8);
 /// How often to look for a kind that the cluster does not have.
 const MISSING_KIND_RETRY: Duration = Duration::from_secs(30);
 
-type Events = BoxStream<'static, watcher::Result<Event<DynamicObject>>>;
+/// A Package can list 20,000 names.
+const PACKAGES_PER_PAGE: u32 = 20;
+
+type Events<W> = BoxStream<'static, watcher::Result<Event<W>>>;
+/// Is dropped when a watch has listed what is there.
+type FirstList = oneshot::Receiver<()>;
 
 /// Starts the watches, and returns when each has listed what is there.
 pub(crate) async fn start(context: &Arc<Context>) {
-    let archives = config().labels(ROLE_LABEL).page_size(ARCHIVES_PER_PAGE);
-    let mut first_lists = vec![
-        whole::<Product>(context, config()),
-        whole::<Source>(context, config()),
-        whole::<Capability>(context, config()),
-        whole::<Approval>(context, config()),
-        whole::<Package>(context, config()),
-        whole::<Installation>(context, config()),
-        whole::<Block>(context, config()),
-        whole::<AuditRecord>(context, config()),
-        whole::<ConfigMap>(context, archives),
-        follow(context, metadata::<ConfigMap>(context), Ok, |view| &mut view.config_maps),
-        follow(context, metadata::<Secret>(context), Ok, |view| &mut view.secrets),
+    let children = || config().labels(INSTALLATION_LABEL);
+    let first_lists = [
+        whole(context, Product::SHELF, config()),
+        whole(context, Source::SHELF, config()),
+        whole(context, Capability::SHELF, config()),
+        whole(context, Approval::SHELF, config()),
+        whole(context, Package::SHELF, config().page_size(PACKAGES_PER_PAGE)),
+        whole(context, Installation::SHELF, config()),
+        whole(context, Block::SHELF, config()),
+        whole(context, AuditRecord::SHELF, config().labels(&countersign_cluster::uncompacted())),
+        whole(context, view::TOMBSTONES, config().labels(&view::tombstone_selector())),
+        metadata(context, view::CONFIG_MAPS),
+        metadata(context, view::SECRETS),
+        whole(context, view::RESTRICTIONS, children()),
+        whole(context, Deployment::SHELF, children()),
+        whole(context, Service::SHELF, children()),
+        whole(context, PodDisruptionBudget::SHELF, children()),
+        whole(context, NetworkPolicy::SHELF, children()),
+        whole(context, Ingress::SHELF, children()),
     ];
-    for kind in Child::ALL {
-        let events = untyped(context, &kind.resource(), config().labels(INSTALLATION_LABEL));
-        let first_list = follow(context, events, Ok, move |view| view.children_mut(kind));
-        // The Gateway API may never be installed.
-        first_lists.extend((kind != Child::HttpRoute).then_some(first_list));
-    }
+    // The Gateway API may never be installed.
+    drop(whole(context, HttpRoute::SHELF, children()));
     join_all(first_lists).await;
 }
 
@@ -65,41 +76,26 @@ pub(crate) fn config() -> watcher::Config {
     watcher::Config::default().timeout(WATCH_SECONDS)
 }
 
-fn whole<K: Cached + Send>(
-    context: &Arc<Context>,
-    config: watcher::Config,
-) -> oneshot::Receiver<()> {
-    let parse =
-        |object: DynamicObject| object.try_parse::<K>().map_err(|error| format!("{error:?}"));
-    follow(context, untyped(context, &ApiResource::erase::<K>(&()), config), parse, K::shelf)
-}
-
-/// Untyped, so that one object which does not parse cannot stop the watch on all the others.
-fn untyped(context: &Context, resource: &ApiResource, config: watcher::Config) -> Events {
-    persistent(Api::all_with(context.client.clone(), resource), config).boxed()
-}
-
-fn metadata<K>(context: &Context) -> Events
+/// Watched untyped, so that one object which does not parse cannot stop the watch on all the others.
+fn whole<K>(context: &Arc<Context>, shelf: &'static Shelf<K>, config: watcher::Config) -> FirstList
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    K: Resource<DynamicType = ()>,
 {
-    let events = persistent(Api::<PartialObjectMeta<K>>::all(context.client.clone()), config());
-    let untyped = events.map_ok(|event| match event {
-        Event::Apply(object) => Event::Apply(metadata_only(object.metadata)),
-        Event::InitApply(object) => Event::InitApply(metadata_only(object.metadata)),
-        Event::Delete(object) => Event::Delete(metadata_only(object.metadata)),
-        Event::Init => Event::Init,
-        Event::InitDone => Event::InitDone,
-    });
-    untyped.boxed()
+    let api = Api::<DynamicObject>::all_with(context.client.clone(), &ApiResource::erase::<K>(&()));
+    follow(context, persistent(api, config), shelf)
+}
+
+fn metadata<K>(context: &Arc<Context>, shelf: &'static Shelf<PartialObjectMeta<K>>) -> FirstList
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send,
+{
+    let api = Api::<PartialObjectMeta<K>>::all(context.client.clone());
+    follow(context, persistent(api, config()), shelf)
 }
 
 /// Lists again after any error. Left to itself, kube does so only for a 410 inside the stream, and
 /// otherwise asks for the same version for ever.
-fn persistent<K>(
-    api: Api<K>,
-    config: watcher::Config,
-) -> BoxStream<'static, watcher::Result<Event<K>>>
+fn persistent<K>(api: Api<K>, config: watcher::Config) -> Events<K>
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
@@ -116,17 +112,19 @@ where
 }
 
 /// kube's own backoff starts over at the `Init` before each list, so it never slows a failing one.
-fn follow<K: Resource + Send + 'static>(
+fn follow<K, W>(
     context: &Arc<Context>,
-    mut events: Events,
-    parse: fn(DynamicObject) -> Result<K, String>,
-    shelf: impl Fn(&mut View) -> &mut Named<K> + Copy + Send + Sync + 'static,
-) -> oneshot::Receiver<()> {
+    mut events: Events<W>,
+    shelf: &'static Shelf<K>,
+) -> FirstList
+where
+    K: Resource<DynamicType = ()>,
+    W: Resource + Serialize + Send + 'static,
+{
     let (listed, first_list) = oneshot::channel();
     let (context, mut listed) = (context.clone(), Some(listed));
     tokio::spawn(async move {
-        let mut follower =
-            Follower { cache: &context.cache, parse, shelf, unlisted: HashSet::new() };
+        let mut follower = Follower { cache: &context.cache, shelf, unlisted: HashSet::new() };
         let mut retry = FIRST_RETRY;
         while let Some(event) = events.next().await {
             match event {
@@ -155,16 +153,15 @@ fn follow<K: Resource + Send + 'static>(
     first_list
 }
 
-struct Follower<'a, K, S> {
+struct Follower<'a, K> {
     cache: &'a Cache,
-    parse: fn(DynamicObject) -> Result<K, String>,
-    shelf: S,
+    shelf: &'a Shelf<K>,
     /// What was cached before a list began, and has not been seen in it.
     unlisted: HashSet<Identity>,
 }
 
-impl<K: Resource, S: Fn(&mut View) -> &mut Named<K> + Copy> Follower<'_, K, S> {
-    fn take(&mut self, event: Event<DynamicObject>) {
+impl<K: Resource<DynamicType = ()>> Follower<'_, K> {
+    fn take(&mut self, event: Event<impl Resource + Serialize>) {
         let (cache, shelf) = (self.cache, self.shelf);
         match event {
             Event::Init => self.unlisted = cache.identities(shelf),
@@ -188,38 +185,57 @@ impl<K: Resource, S: Fn(&mut View) -> &mut Named<K> + Copy> Follower<'_, K, S> {
         }
     }
 
-    fn parsed(&self, object: DynamicObject) -> Option<K> {
-        let identity = identity(&object);
-        let report =
-            |error: &String| warn!(?identity, error, "ignoring an object that does not parse");
-        (self.parse)(object).inspect_err(report).ok()
+    fn parsed(&self, mut object: impl Resource + Serialize) -> Option<K> {
+        object.meta_mut().managed_fields = None;
+        let (identity, mut manifest) = (identity(&object), json!(object));
+        // The items of a list of one of Kubernetes' own kinds do not say what they are.
+        (manifest["apiVersion"], manifest["kind"]) =
+            (json!(K::api_version(&())), json!(K::kind(&())));
+        let note = |error: &serde_json::Error| {
+            warn!(kind = %K::kind(&()), ?identity, %error, "an object does not parse");
+            self.cache.unreadable(&identity, Unreadable::new(&manifest, error), self.shelf);
+        };
+        (self.shelf.parse)(&manifest).inspect_err(note).ok()
     }
 }
 
-fn identity(object: &DynamicObject) -> Identity {
+fn identity(object: &impl Resource) -> Identity {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+
+    fn object(name: &str, spec: serde_json::Value) -> DynamicObject {
+        let metadata = json!({"namespace": "shop", "name": name, "resourceVersion": "1"});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+    }
 
     #[test]
     fn what_was_deleted_while_a_watch_was_down_goes_with_the_next_list() {
-        let secret = |name: &str| {
-            let metadata = json!({"namespace": "shop", "name": name, "resourceVersion": "1"});
-            metadata_only(serde_json::from_value(metadata).unwrap())
-        };
-        fn shelf(view: &mut View) -> &mut Named<DynamicObject> {
-            &mut view.secrets
-        }
-        let cache = Cache::default();
-        let mut follower = Follower { cache: &cache, parse: Ok, shelf, unlisted: HashSet::new() };
+        let (cache, secret) = (Cache::default(), |name| object(name, json!({})));
+        let mut follower =
+            Follower { cache: &cache, shelf: view::SECRETS, unlisted: HashSet::new() };
         let before = [Event::Apply(secret("kept")), Event::Apply(secret("deleted"))];
         let list = [Event::Init, Event::InitApply(secret("kept")), Event::InitDone];
         before.into_iter().chain(list).for_each(|event| follower.take(event));
-        assert_eq!(cache.identities(shelf), [("shop".to_owned(), "kept".to_owned())].into());
+        assert_eq!(
+            cache.identities(view::SECRETS),
+            [("shop".to_owned(), "kept".to_owned())].into()
+        );
+    }
+
+    #[test]
+    fn a_record_that_does_not_parse_is_kept_with_its_subject() {
+        let cache = Cache::default();
+        let mut follower =
+            Follower { cache: &cache, shelf: AuditRecord::SHELF, unlisted: HashSet::new() };
+        follower
+            .take(Event::Apply(object("later", json!({"action": "veto", "subject": "refund"}))));
+        let subjects: Vec<_> = cache.read("shop", |view| {
+            view.objects.unreadable("AuditRecord").map(|(_, it)| it.subject.clone()).collect()
+        });
+        assert_eq!(subjects, [Some("refund".to_owned())]);
     }
 }

@@ -209,7 +209,12 @@ pub fn approval_refusal(
     evaluation: &CapabilityEvaluation,
 ) -> Option<String> {
     let risk = evaluation.current.as_ref()?.snapshot.risk;
-    policy_refusal(product.product().ok()?, risk, actor, groups, &evaluation.selectors)
+    policy_refusal(
+        product.product().ok()?,
+        risk,
+        crate::decide::Approver { actor: actor, groups: groups },
+        &evaluation.selectors,
+    )
 }
 
 /// The Capabilities whose present fingerprint this user has approved. Under a quorum they may still

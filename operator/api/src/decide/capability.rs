@@ -1,146 +1,188 @@
-//! Which selections are honoured, and what each would ship.
+//! The condition of each Capability and each Approval, once approvals are granted and revoked.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{CapabilityEvaluation, Current, Evaluation, Pass};
-use crate::decision::Decision;
-use crate::resources::{Approval, Capability, CapabilitySpec, Condition, Reason, some_of};
-use crate::{Discovered, Freshness};
+use countersign_contract::Snapshot;
+use countersign_contract::changes::Change;
+use kube::ResourceExt;
 
-/// A selection that is honoured, and whose Source has a catalog.
-pub(super) struct Selected<'a> {
-    pub name: &'a str,
-    pub capability: &'a Arc<Capability>,
-    pub selection: Arc<Decision>,
-    pub freshness: Freshness,
-    pub current: Result<Arc<Current>, Condition>,
+use super::approval::{Grant, Grants};
+use super::attribution::Evaluation;
+use super::current::Current;
+use super::drift::Drift;
+use super::selection::{Selection, Selections};
+use super::tally::{Approved, Tally};
+use super::{policy, revocation};
+use crate::ProductState;
+use crate::decision::Decision;
+use crate::ledger::Ledger;
+use crate::resources::{AuditRecord, Capability, Condition, Reason, some_of};
+
+/// Whether a Capability is approved, and if not why.
+#[derive(Clone, Debug)]
+pub struct CapabilityEvaluation {
+    pub capability: Arc<Capability>,
+    pub condition: Condition,
+    pub selection: Option<Arc<Decision>>,
+    /// Everybody who has had a hand in this object's spec.
+    pub selectors: Vec<String>,
+    pub current: Option<Arc<Current>>,
+    /// Exactly when the condition is ready.
+    pub approved: Option<Approved>,
+    /// While it is `Revoked`: the record of the approval that was.
+    pub revoked: Option<Arc<AuditRecord>>,
+    /// While it is `Revoked`: how the contract differs from the approved one.
+    pub changes: Arc<[Change]>,
 }
 
-impl<'a> Pass<'a> {
-    pub(super) fn judge_capabilities(
-        &mut self,
-    ) -> (BTreeMap<String, CapabilityEvaluation>, BTreeMap<String, Evaluation>) {
-        let objects = &self.state.objects;
-        let mut evaluations = BTreeMap::new();
-        let mut selections = Vec::new();
-        for (name, capability) in &objects.capabilities {
-            match self.select(name, capability) {
-                Ok(selected) => selections.push(selected),
-                Err(condition) => {
-                    let selection = self.decision(capability.as_ref()).ok();
-                    evaluations.insert(
-                        name.clone(),
-                        CapabilityEvaluation {
-                            selection,
-                            ..CapabilityEvaluation::new(capability, condition)
-                        },
-                    );
-                }
-            }
-        }
-
-        let mut offered: HashMap<&str, Vec<&Approval>> = HashMap::new();
-        for approval in objects.approvals.values() {
-            offered.entry(&approval.spec.capability).or_default().push(approval);
-        }
-        let mut approvals = BTreeMap::new();
-        let mut clashes = self.name_clashes(&selections);
-        for selected in &selections {
-            self.revoke_on_drift(selected);
-            let offered = offered.get(selected.name).map_or(&[][..], Vec::as_slice);
-            let evaluation =
-                self.evaluation(selected, clashes.remove(selected.name), offered, &mut approvals);
-            evaluations.insert(selected.name.to_owned(), evaluation);
-        }
-        let selected: HashSet<_> = selections.iter().map(|selected| selected.name).collect();
-        for (name, approval) in &objects.approvals {
-            if !selected.contains(approval.spec.capability.as_str()) {
-                self.revoke_unselected_on_drift(approval);
-            }
-            if !approvals.contains_key(name) {
-                let evaluation = evaluations.get(&approval.spec.capability);
-                approvals.insert(name.clone(), self.judge_idle_approval(approval, evaluation));
-            }
-        }
-        (evaluations, approvals)
+impl CapabilityEvaluation {
+    pub fn name(&self) -> String {
+        self.capability.name_any()
     }
 
-    fn select(
-        &mut self,
-        name: &'a str,
-        capability: &'a Arc<Capability>,
-    ) -> Result<Selected<'a>, Condition> {
-        let selection = self.decision_under_product(capability.as_ref())?;
-        if self.history.has_ended(&selection) {
-            return Err(Reason::Deselected.because(
-                "this selection was deleted, and its stamp or signature cannot be used again; \
-                 delete the Capability and select the operation anew",
-            ));
-        }
-        self.record(capability.as_ref(), &selection);
-        let source = &capability.spec.source;
-        let Some(discovered) = self.state.catalogs.get(source) else {
-            return Err(Reason::SourceNotReady.because(
-                if self.state.objects.sources.contains_key(source) {
-                    format!("Source {source} has not been discovered yet; its status says why")
-                } else {
-                    format!("there is no Source {source}; create it, or correct spec.source")
-                },
-            ));
+    /// Whether an Approval of the current fingerprint is what it waits for.
+    pub fn awaits_approval(&self) -> bool {
+        use Reason::*;
+        let waits = matches!(
+            self.condition.reason,
+            AwaitingApproval
+                | FingerprintMismatch
+                | Revoked
+                | WordingAwaitsApproval
+                | ImprovementAwaitsApproval
+        );
+        waits && self.current.is_some()
+    }
+
+    /// What is approved, or was until it was revoked: the left side of a comparison.
+    pub fn approved_snapshot(&self) -> Option<Snapshot> {
+        let Some(approved) = &self.approved else {
+            return self.revoked.as_ref()?.spec.entry.snapshot();
         };
-        let current = self.current(name, &capability.spec, &selection, discovered);
-        Ok(Selected { name, capability, selection, freshness: discovered.freshness, current })
+        let at_hand = self.current.as_ref().and_then(|now| now.reading(&approved.fingerprint));
+        at_hand.cloned().or_else(|| approved.records.first()?.spec.entry.snapshot())
     }
+}
 
-    fn current(
-        &mut self,
-        name: &str,
-        spec: &CapabilitySpec,
-        selection: &Decision,
-        discovered: &Discovered,
-    ) -> Result<Arc<Current>, Condition> {
-        // Once approved it follows its operation, even when a newcomer changes what that is called.
-        let followed =
-            self.history.approvals(name).filter_map(|e| e.details.approved.as_ref()).next_back();
-        let followed =
-            followed.filter(|a| a.source == spec.source && a.operation == spec.operation);
-        let key = followed.map(|approved| approved.key.clone());
-        let catalog = &discovered.catalog;
-        self.memo.snapshots.get_or(
-            (selection.id.clone(), discovered.fingerprint.clone(), key.clone()),
-            || {
-                let operation = key
-                    .and_then(|key| catalog.by_key(&key))
-                    .or_else(|| catalog.by_name(&spec.operation));
-                Current::of(spec, catalog, operation).map(Arc::new)
-            },
-        )
+pub(super) fn evaluate(
+    state: &ProductState,
+    selections: Selections,
+    mut grants: Grants,
+    drift: &mut Drift,
+    ledger: &Ledger,
+) -> (BTreeMap<String, CapabilityEvaluation>, BTreeMap<String, Evaluation>) {
+    let capability_of = |approval: &str| state.objects.approvals[approval].spec.capability.as_str();
+    let mut tallies: HashMap<&str, Tally> = HashMap::new();
+    for (capability, grant) in std::mem::take(&mut grants.implied) {
+        tallies.entry(capability).or_default().add_implied(grant);
     }
+    for (name, grant) in
+        grants.explicit.iter().filter_map(|(name, it)| Some((name, it.1.as_ref()?)))
+    {
+        tallies.entry(capability_of(name)).or_default().add(name, grant);
+    }
+    let capabilities: BTreeMap<_, _> = (selections.0.into_iter())
+        .map(|(name, selection)| {
+            let tally = tallies.remove(name).unwrap_or_default();
+            (name.to_owned(), capability(name, selection, tally, drift, ledger))
+        })
+        .collect();
+    let approvals = grants.explicit.into_iter().map(|(name, (decision, grant))| {
+        let capability = capability_of(name);
+        let condition = approval(grant, capability, capabilities.get(capability));
+        (name.to_owned(), Evaluation { decision, condition })
+    });
+    let approvals = approvals.collect();
+    (capabilities, approvals)
+}
 
-    /// Of those that claim one tool name, all stall but the one last approved under it.
-    fn name_clashes(&self, selections: &[Selected<'a>]) -> HashMap<&'a str, Condition> {
-        let mut claims: HashMap<&str, Vec<&'a str>> = HashMap::new();
-        for selected in selections {
-            if let Ok(current) = &selected.current {
-                claims.entry(&current.snapshot.name).or_default().push(selected.name);
-            }
+fn capability(
+    name: &str,
+    selection: Selection,
+    tally: Tally,
+    drift: &mut Drift,
+    ledger: &Ledger,
+) -> CapabilityEvaluation {
+    let (condition, approved) = match (&selection.readiness, &selection.current) {
+        (Ok(product), Some(current)) => {
+            tally.conclude(name, current, policy::quorum(product, current.snapshot.risk))
         }
-        let mut clashes = HashMap::new();
-        for (tool, claimants) in claims.into_iter().filter(|(_, claimants)| claimants.len() > 1) {
-            let approvals = claimants.iter().flat_map(|name| self.history.approvals(name));
-            let as_tool =
-                approvals.filter(|e| e.details.approved.as_ref().is_some_and(|a| a.tool == tool));
-            let holder =
-                as_tool.max_by_key(|entry| entry.recorded_at).map(|entry| entry.subject.as_str());
-            for &name in claimants.iter().filter(|name| Some(**name) != holder) {
-                let others = some_of(claimants.iter().filter(|other| **other != name));
-                let message = format!(
-                    "the tool name {tool} is also claimed by {others}; set another in toolName"
-                );
-                clashes.insert(name, Reason::ToolNameClash.because(message));
-            }
+        (Err(obstacle), _) => (obstacle.clone(), None),
+        (Ok(_), None) => unreachable!("a selection is ready only if it would ship something"),
+    };
+    let mut evaluation = CapabilityEvaluation {
+        capability: selection.capability.clone(),
+        condition,
+        selection: selection.decision.cloned(),
+        selectors: selection.selectors.all.clone(),
+        current: selection.current.clone(),
+        approved,
+        revoked: None,
+        changes: Arc::default(),
+    };
+    // These say more than "revoked" would.
+    let has_a_prior_fault = selection.decision.is_none()
+        || selection.freshness.is_none()
+        || matches!(
+            evaluation.condition.reason,
+            Reason::ToolNameClash | Reason::Deselected | Reason::UnreadableHistory
+        );
+    if evaluation.approved.is_none() && !has_a_prior_fault {
+        explain_revocation(name, &selection, &mut evaluation, drift, ledger);
+    }
+    evaluation
+}
+
+/// If its last approval was revoked, its condition says so, and names the change.
+fn explain_revocation(
+    name: &str,
+    selection: &Selection,
+    evaluation: &mut CapabilityEvaluation,
+    drift: &mut Drift,
+    ledger: &Ledger,
+) -> Option<()> {
+    let last = ledger.approvals(name).next_back()?;
+    let recorded = ledger.revocation(&last.entry().decision)?;
+    let (changes, remedy) = match &selection.current {
+        Some(current) => (
+            drift.of_capability(last.event, current),
+            format!("review it with `countersign approve {name}`"),
+        ),
+        None => (
+            revocation::changes(last.event, Some(selection), drift),
+            "correct or delete the Capability".to_owned(),
+        ),
+    };
+    let (changes, remark) = match (changes.is_empty(), &selection.current) {
+        (false, _) => (changes, String::new()),
+        (true, None) => (recorded.into(), format!("; now {}", evaluation.condition)),
+        (true, Some(_)) => (
+            recorded.into(),
+            "; the approved contract is back, but a revocation is final".to_owned(),
+        ),
+    };
+    let named = some_of(changes.iter().map(|change| &change.message));
+    evaluation.condition =
+        Reason::Revoked.because(format!("the approval was revoked: {named}{remark}; {remedy}"));
+    (evaluation.revoked, evaluation.changes) = (Some(last.record.clone()), changes);
+    Some(())
+}
+
+fn approval(
+    grant: Option<Grant>,
+    name: &str,
+    capability: Option<&CapabilityEvaluation>,
+) -> Condition {
+    match (grant, capability) {
+        (Some(Ok(record)), _) => {
+            Reason::Approved.because(format!("approved by {}", record.spec.entry.actor.name))
         }
-        clashes
+        (Some(Err(refusal)), _) => refusal,
+        (None, Some(capability)) => Reason::CapabilityNotReady
+            .because(format!("Capability {name} cannot be approved yet: {}", capability.condition)),
+        (None, None) => Reason::CapabilityNotReady.because(format!(
+            "there is no Capability {name}; select it, or correct spec.capability"
+        )),
     }
 }

@@ -1,113 +1,81 @@
-//! A changed contract revokes its approval.
+//! Drift is a difference between an approved contract and the present one. New wording is not
+//! drift, and neither is a later release's better reading of the same description.
 
 use std::sync::Arc;
 
 use countersign_contract::changes::{self, Change};
+use countersign_contract::{Catalog, Curation, Digest};
+use serde_json::json;
 
-use super::capability::Selected;
-use super::{CapabilityEvaluation, Current, Pass};
-use crate::Freshness;
-use crate::ledger::Phase;
-use crate::resources::{
-    Action, Actor, Approval, Condition, Entry, Kind, Reason, Via, abridged, some_of,
-};
+use super::current::Current;
+use super::recent::Recent;
+use crate::ledger::Approved;
+use crate::resources::{CapabilitySpec, Reason};
+use crate::{Freshness, ProductState};
 
-/// Bounds a record's size. The list only explains.
-const MAX_RECORDED_CHANGES: usize = 100;
+/// Empty where there is no drift.
+pub(super) type Changes = Arc<[Change]>;
+/// By the approved fingerprint, and that of the snapshot or the catalog that it is compared with.
+pub(super) type Memo = Recent<(Digest, Digest), Changes>;
 
-impl Pass<'_> {
-    pub(super) fn revoke_on_drift(&mut self, selected: &Selected) {
-        if selected.freshness == Freshness::Superseded {
-            return;
+pub(super) struct Drift<'a> {
+    state: &'a ProductState,
+    memo: &'a mut Memo,
+}
+
+impl<'a> Drift<'a> {
+    pub(super) fn new(state: &'a ProductState, memo: &'a mut Memo) -> Self {
+        Self { state, memo }
+    }
+
+    /// Against what the Capability would ship now.
+    pub(super) fn of_capability(&mut self, approved: Approved, current: &Current) -> Changes {
+        if current.reading(approved.fingerprint).is_some() {
+            return Changes::default();
         }
-        let approvals = self.history.approvals(selected.name).filter(|entry| {
-            entry.kind == Kind::Approval || entry.decision == selected.selection.pin
-        });
-        let in_force: Vec<_> =
-            approvals.filter_map(|entry| self.history.in_force(&entry.decision)).collect();
-        for record in in_force {
-            self.revoke_if_drifted(&record.spec.entry, &selected.current);
+        let key = (approved.fingerprint.clone(), current.fingerprint.clone());
+        self.memo.get_or(key, || between(approved, current))
+    }
+
+    /// Against what the Capability would ship now if nobody had edited or deleted it. There is
+    /// none while its Source has no catalog that can be believed.
+    pub(super) fn of_source(&mut self, approved: Approved) -> Changes {
+        let discovered = self.state.catalogs.get(&approved.what.source);
+        let Some(discovered) = discovered.filter(|it| it.freshness != Freshness::Superseded) else {
+            return Changes::default();
+        };
+        let key = (approved.fingerprint.clone(), discovered.fingerprint.clone());
+        self.memo.get_or(key, || in_catalog(approved, &discovered.catalog))
+    }
+}
+
+fn in_catalog(approved: Approved, catalog: &Catalog) -> Changes {
+    let what = approved.what;
+    let stored = what.curation.as_deref().unwrap_or("{}");
+    let curation: Curation = serde_json::from_str(stored).unwrap_or_default();
+    // A later release's curation would be taken for a change.
+    if json!(curation).to_string() != stored {
+        return Changes::default();
+    }
+    let (source, operation) = (what.source.clone(), what.operation.clone());
+    let spec = CapabilitySpec { source, operation, curation, ..CapabilitySpec::default() };
+    let operation = catalog.by_key(&what.key).or_else(|| catalog.by_name(&what.operation));
+    match Current::of(&spec, catalog, operation) {
+        Ok(current) => between(approved, &current),
+        Err(gone) if gone.reason == Reason::UnknownOperation => {
+            [Change::operation_removed()].into()
         }
+        Err(unusable) => [Change::new(unusable.message, true)].into(),
     }
+}
 
-    /// An Approval outlives a deselection and counts again at the next selection, so the contract
-    /// is watched in between too.
-    pub(super) fn revoke_unselected_on_drift(&mut self, approval: &Approval) -> Option<()> {
-        let decision = self.decision_under_product(approval).ok()?;
-        let record = self.history.in_force(&decision.id)?;
-        let approved = record.spec.entry.details.approved.as_ref()?;
-        let discovered = self.state.catalogs.get(&approved.source);
-        let discovered = discovered.filter(|found| found.freshness != Freshness::Superseded)?;
-        let current = self
-            .memo
-            .snapshots
-            .get_or((decision.id.clone(), discovered.fingerprint.clone(), None), || {
-                approved.current(&discovered.catalog).map(Arc::new)
-            });
-        self.revoke_if_drifted(&record.spec.entry, &current);
-        Some(())
-    }
-
-    fn revoke_if_drifted(&mut self, approval: &Entry, current: &Result<Arc<Current>, Condition>) {
-        let changes = self.drift(approval, current);
-        if changes.is_empty() {
-            return;
-        }
-        let (operator, now) = (Actor::new("countersign", Via::Operator), self.state.now);
-        let mut revocation = approval.followed_by(Action::Revocation, operator, now, now);
-        revocation.details.changes = abridged(&changes, MAX_RECORDED_CHANGES);
-        self.history.add(revocation);
-    }
-
-    /// Empty exactly when the contract is still the approved one.
-    pub(super) fn drift(
-        &mut self,
-        approval: &Entry,
-        current: &Result<Arc<Current>, Condition>,
-    ) -> Arc<[Change]> {
-        let current = match current {
-            Ok(current) => current,
-            Err(gone) if gone.reason == Reason::UnknownOperation => {
-                return [Change::operation_removed()].into();
-            }
-            Err(unusable) => return [Change::new(&unusable.message, true)].into(),
-        };
-        let approved = approval.details.fingerprint.as_ref();
-        if approved == Some(&current.fingerprint) {
-            return Arc::default();
-        }
-        let key = approved.map(|approved| (approved.clone(), current.fingerprint.clone()));
-        self.memo.changes.get_or(key, || match approval.snapshot() {
-            Some(approved) => changes::between(&approved, &current.snapshot).into(),
-            None => [Change::new("the approved snapshot cannot be read", true)].into(),
-        })
-    }
-
-    /// If its latest approval was revoked, that is the news.
-    pub(super) fn explain_revocation(
-        &mut self,
-        selected: &Selected,
-        evaluation: &mut CapabilityEvaluation,
-    ) {
-        let Some(latest) = self.history.approvals(selected.name).next_back() else { return };
-        let Some(revocation) = self.history.get(Phase::Revoked, &latest.decision) else { return };
-        let recorded = revocation.details.changes.clone();
-        let Some(record) = self.history.record(Phase::Made, &latest.decision).cloned() else {
-            return;
-        };
-        let changes = self.drift(&record.spec.entry, &selected.current);
-        let (changes, note) = if changes.is_empty() {
-            (recorded.into(), "; the approved contract is back, but a revocation is final")
-        } else {
-            (changes, "")
-        };
-        let remedy = match &selected.current {
-            Ok(_) => format!("review it with `countersign approve {}`", selected.name),
-            Err(_) => "correct or delete the Capability".to_owned(),
-        };
-        let named = some_of(changes.iter().map(|change| &change.message));
-        evaluation.condition =
-            Reason::Revoked.because(format!("the approval was revoked: {named}{note}; {remedy}"));
-        (evaluation.revoked, evaluation.changes) = (Some(record), changes);
-    }
+fn between(approved: Approved, current: &Current) -> Changes {
+    let Some(snapshot) = approved.snapshot() else {
+        return [Change::new("the approved snapshot cannot be read", true)].into();
+    };
+    // Of all readings the closest, so that a real change is not buried under improvements.
+    let earlier = current.earlier.iter().map(|(_, earlier)| earlier);
+    let changes =
+        [&current.snapshot].into_iter().chain(earlier).map(|it| changes::between(&snapshot, it));
+    changes.min_by_key(Vec::len).unwrap_or_default().into()
 }

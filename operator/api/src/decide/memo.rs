@@ -1,85 +1,79 @@
-use std::collections::HashMap;
-use std::hash::Hash;
+//! The results of costly steps, kept from one call of `decide` to the next: checking seals,
+//! indexing records, hashing snapshots, comparing contracts. They never change an outcome.
+
 use std::sync::Arc;
 
-use countersign_contract::Digest;
-use countersign_contract::changes::Change;
 use kube::ResourceExt;
 
-use super::{Current, Needs};
-use crate::decision::Decision;
-use crate::names::STAMP_ANNOTATION;
-use crate::provenance::Provenance;
-use crate::resources::Condition;
+use super::attribution::Attributed;
+use super::recent::{Recent, Revision};
+use super::{drift, package, runtime, selection, tool_names};
+use crate::ledger::Ledger;
+use crate::resources::{AuditRecord, Product};
+use crate::{Named, ProductState};
 
-/// The selection, the catalog, and the key of the operation that is followed.
-type SnapshotKey = (Digest, Digest, Option<String>);
-type Contents = (Arc<Needs>, Arc<Provenance>);
-type Judgement<T> = Result<T, Condition>;
-
-/// Results of the costly steps of earlier passes: checking seals, hashing snapshots, comparing
-/// contracts. With or without it, the outcome is the same.
 #[derive(Debug, Default)]
 pub struct Memo {
     product: Option<Revision>,
-    pub(super) decisions: Recent<Revision, Judgement<Arc<Decision>>>,
-    pub(super) sealed_records: Recent<Revision, bool>,
-    pub(super) snapshots: Recent<SnapshotKey, Judgement<Arc<Current>>>,
-    /// By the approved and the present fingerprint.
-    pub(super) changes: Recent<(Digest, Digest), Arc<[Change]>>,
-    /// By the hash of what goes in.
-    pub(super) package_digests: Recent<Digest, Judgement<Digest>>,
-    pub(super) provenance: Recent<Digest, Judgement<Contents>>,
-    /// By the hash of the package's provenance and its sources' catalogs.
-    pub(super) outdated: Recent<Digest, Arc<[String]>>,
+    ledger: Ledger,
+    /// The records that `ledger` was made of, and whether each is trusted.
+    records: Vec<(Arc<AuditRecord>, bool)>,
+    pub(super) decisions: Recent<Revision, Attributed>,
+    pub(super) snapshots: selection::Memo,
+    pub(super) drift: drift::Memo,
+    pub(super) packages: package::Memo,
+    pub(super) tool_names: tool_names::Memo,
+    pub(super) outdated: runtime::Memo,
 }
 
 impl Memo {
-    /// Forgets what the last pass did not use, and everything if the keys or policy may differ.
-    pub(super) fn begin_pass(&mut self, product: Option<Revision>) {
-        if product != self.product || product.is_none() {
-            *self = Self { product, ..Self::default() };
+    /// Returns the ledger of the stored records. Everything is forgotten if the keys or the policy
+    /// may differ from last time.
+    pub(super) fn begin(&mut self, state: &ProductState, product: Option<&Product>) -> Ledger {
+        let revision = state.objects.product().and_then(|product| Revision::of(product.as_ref()));
+        if revision != self.product || revision.is_none() {
+            *self = Self { product: revision, ..Self::default() };
         }
         self.decisions.age();
-        self.sealed_records.age();
         self.snapshots.age();
-        self.changes.age();
-        self.package_digests.age();
-        self.provenance.age();
+        self.drift.age();
+        self.packages.age();
+        self.tool_names.age();
         self.outdated.age();
-    }
-}
 
-/// One spec and stamp of one object in a cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Revision(String, i64, Option<String>);
-
-impl Revision {
-    pub(super) fn of(object: &impl ResourceExt) -> Option<Self> {
-        let stamp = object.annotations().get(STAMP_ANNOTATION).cloned();
-        Some(Self(object.uid()?, object.meta().generation?, stamp))
-    }
-}
-
-/// A cache of what this pass or the one before it used.
-#[derive(Debug)]
-pub(super) struct Recent<K, V>(HashMap<K, (V, bool)>);
-
-impl<K, V> Default for Recent<K, V> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> Recent<K, V> {
-    pub(super) fn get_or(&mut self, key: impl Into<Option<K>>, compute: impl FnOnce() -> V) -> V {
-        let Some(key) = key.into() else { return compute() };
-        let (value, used) = self.0.entry(key).or_insert_with(|| (compute(), true));
-        *used = true;
-        value.clone()
+        let trust = state.trust(product);
+        let is_trusted =
+            |record: &AuditRecord| trust.as_ref().is_none_or(|it| record.is_sealed(it));
+        self.follow(&state.objects.records, is_trusted);
+        let unreadable = state.objects.unreadable("AuditRecord");
+        let unreadable = unreadable.map(|(name, record)| (name.clone(), record.subject.clone()));
+        self.ledger.clone().beside(state.objects.checkpoint.clone(), unreadable.collect())
     }
 
-    fn age(&mut self) {
-        self.0.retain(|_, (_, used)| std::mem::take(used));
+    /// Extends the ledger with the records that have arrived, or indexes all anew if one has gone.
+    fn follow(&mut self, records: &Named<AuditRecord>, is_trusted: impl Fn(&AuditRecord) -> bool) {
+        let expected = self.records.len();
+        let mut known = std::mem::take(&mut self.records).into_iter().peekable();
+        let mut arrived = Vec::new();
+        for (name, record) in records {
+            // Both lists are sorted by name.
+            let name = Some(name.as_str());
+            while known.next_if(|(old, _)| old.metadata.name.as_deref() < name).is_some() {}
+            let same =
+                known.next_if(|(old, _)| Arc::ptr_eq(old, record) || old.spec == record.spec);
+            let checked =
+                (record.clone(), same.as_ref().map_or_else(|| is_trusted(record), |it| it.1));
+            arrived.extend(same.is_none().then(|| checked.clone()));
+            self.records.push(checked);
+        }
+        if self.records.len() - arrived.len() < expected {
+            (self.ledger, arrived) = (Ledger::default(), self.records.clone());
+        }
+        let (trusted, untrusted): (Vec<_>, _) =
+            arrived.into_iter().partition(|(_, trusted)| *trusted);
+        self.ledger.extend(
+            trusted.into_iter().map(|(record, _)| record).collect(),
+            untrusted.iter().map(|(record, _)| record.name_any()).collect(),
+        );
     }
 }

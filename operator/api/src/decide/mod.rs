@@ -1,115 +1,105 @@
-//! What follows from a product's objects, catalogs and history. Nothing here does I/O.
+//! What follows from a product's objects, catalogs and ledger. Nothing here does I/O.
+//!
+//! [`decide`] runs these stages in order. Each takes what earlier ones returned, and those marked
+//! with an arrow add records to the ledger. The host then stores them.
+//!
+//! ```text
+//! attribution    who is behind each object
+//! specs          selections, Blocks and settings              ──▶ selection, block, upgrade, …
+//! deletions      what was deleted, and by whom                ──▶ deselection, withdrawal, …
+//! selection      what each Capability would ship now
+//! revocation     REVOKES an approval whose contract changed   ──▶ revocation
+//! approval       GRANTS approvals, under the `policy`         ──▶ approval
+//! capability     counts them, and says where each Capability is
+//! package        freezes Packages                             ──▶ publication
+//! installation   what each customer is served
+//! ```
 
 mod approval;
+mod attribution;
 mod capability;
+mod contents;
+mod current;
+mod deletions;
 mod drift;
-mod endings;
-mod evaluation;
-mod frozen;
 mod installation;
-mod ledger;
 mod memo;
+mod outcome;
 mod package;
-mod pass;
 mod policy;
-mod restrictions;
+mod product;
+mod rebuild;
+mod recent;
+mod revocation;
+mod runtime;
+mod selection;
 mod separation;
+mod specs;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod tool_names;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use countersign_contract::archive::Archive;
-pub use evaluation::{Approved, CapabilityEvaluation, Current};
-pub use frozen::{Frozen, Needs};
-pub use installation::{Plan, Runtime};
-pub use memo::Memo;
-pub use package::{Publication, contents};
-use pass::Pass;
-pub use policy::refusal as policy_refusal;
-use restrictions::Restrictor;
-
+pub use self::attribution::Evaluation;
+pub use self::capability::CapabilityEvaluation;
+pub use self::contents::contents;
+pub use self::current::Current;
+pub use self::installation::Plan;
+pub use self::memo::Memo;
+pub use self::outcome::Outcome;
+pub use self::package::Publication;
+pub use self::policy::{Approver, refusal as policy_refusal};
+pub use self::rebuild::proof;
+pub use self::revocation::revocation;
+pub use self::runtime::Runtime;
+pub use self::tally::Approved;
 use crate::ProductState;
-use crate::archives::Archives;
-use crate::decision::Decision;
-use crate::ledger::Ledger;
-use crate::resources::{Condition, Entry, Product};
-
-/// Each map is by the object's name.
-#[derive(Debug)]
-pub struct Outcome {
-    /// The Product that rules the namespace, or why none does.
-    pub product: Result<Arc<Product>, Condition>,
-    pub products: BTreeMap<String, Evaluation>,
-    /// Only whether each is honoured. How its discovery goes is not a decision.
-    pub sources: BTreeMap<String, Evaluation>,
-    pub capabilities: BTreeMap<String, CapabilityEvaluation>,
-    pub approvals: BTreeMap<String, Evaluation>,
-    pub packages: BTreeMap<String, Publication>,
-    pub installations: BTreeMap<String, Plan>,
-    pub blocks: BTreeMap<String, Evaluation>,
-    /// With what this pass added, which [`History::unstored`] lists.
-    pub ledger: Ledger,
-    /// With what this pass froze.
-    pub archives: Archives,
-    /// What this pass froze. They must be stored before the records that name them.
-    pub unstored_archives: Vec<Archive>,
-    /// The names of the notes that the history now accounts for.
-    pub recorded_departures: Vec<String>,
-    /// Endings for objects that are gone with no note of who deleted them. They are not in the
-    /// history, because an object may only be late.
-    pub vanished: Vec<Entry>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Evaluation {
-    pub decision: Option<Arc<Decision>>,
-    pub condition: Condition,
-}
+pub use crate::frozen::{Frozen, Needs};
 
 /// A `memo` that is kept between calls spares the work on whatever has not changed.
 pub fn decide(state: &ProductState, memo: &mut Memo) -> Outcome {
-    let mut pass = Pass::begin(state, memo);
-    let recorded_departures = pass.record_departures();
-    let products = pass.judge_products();
-    let sources = pass.judge_sources();
-    let vanished = pass.find_vanished();
-    let (capabilities, approvals) = pass.judge_capabilities();
-    pass.record_fleeting_approvals(&capabilities);
-    let packages = pass.judge_packages(&capabilities, &sources);
-    let mut restrictor = Restrictor::new(&packages);
-    let blocks = pass.judge_blocks(&mut restrictor);
-    let installations = pass.plan_installations(&packages, &sources, &restrictor);
+    let product = attribution::ruling_product(state);
+    let ledger = &mut memo.begin(state, product.as_deref().ok());
+    let attributor = attribution::Attributor { state, product: &product };
+    let decisions = attributor.every_object(ledger, &mut memo.decisions);
+
+    let mut deletions = deletions::record_tombstones(&attributor, ledger);
+    specs::record_all_but_installations(state, &decisions, ledger);
+    let missing = deletions::find_missing(&attributor, &decisions, ledger);
+
+    let selections = selection::select(state, &product, &decisions, ledger, &mut memo.snapshots);
+    let drift = &mut drift::Drift::new(state, &mut memo.drift);
+    deletions.record_unevaluated_approvals(&attributor, &selections, drift, ledger);
+    revocation::revoke_drifted(state, &decisions, &selections, drift, ledger);
+    let grants = approval::grant_all(state, &decisions, &selections, drift, ledger);
+    let (capabilities, approvals) = capability::evaluate(state, selections, grants, drift, ledger);
+
+    let inputs = contents::Inputs { state, decisions: &decisions, capabilities: &capabilities };
+    let packages = package::freeze_all(&inputs, &product, ledger, &mut memo.packages);
+    specs::record_installations(state, &decisions, ledger);
+
+    let tool_names = tool_names::index(&packages.publications, ledger, &mut memo.tool_names);
+    let offer = runtime::Offer {
+        state,
+        product: &product,
+        decisions: &decisions,
+        packages: &packages.publications,
+    };
+    let installations = installation::plan(&offer, &tool_names, ledger, &mut memo.outdated);
     Outcome {
-        product: pass.product,
-        products,
-        sources,
+        products: product::evaluate(state, &decisions, ledger),
+        sources: outcome::accepted(&decisions.sources),
+        blocks: outcome::blocks(state, &decisions.blocks, &tool_names),
         capabilities,
         approvals,
-        packages,
+        packages: packages.publications,
         installations,
-        blocks,
-        ledger: pass.history,
-        archives: pass.archives,
-        unstored_archives: pass.unstored_archives,
-        recorded_departures,
-        vanished,
-    }
-}
-
-impl Outcome {
-    /// A Package by its name or its version.
-    pub fn package(&self, name_or_version: &str) -> Option<&Publication> {
-        let by_version =
-            || self.packages.values().find(|p| p.package.spec.version == name_or_version);
-        self.packages.get(name_or_version).or_else(by_version)
-    }
-}
-
-impl Evaluation {
-    fn refused(condition: Condition) -> Self {
-        Self { decision: None, condition }
+        tool_names,
+        ledger: std::mem::take(ledger),
+        archives: packages.archives,
+        unstored_archives: packages.unstored,
+        recorded_tombstones: deletions.recorded,
+        missing,
+        product,
     }
 }

@@ -1,247 +1,194 @@
-//! What each Package freezes, once.
+//! Freezes each Package, once, and reads what it froze as.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use countersign_contract::{Digest, FrozenPackage};
+use countersign_contract::Digest;
+use countersign_contract::archive::{Archive, Archived};
 use kube::ResourceExt;
 
-use super::approval::{source_is_changing, untrusted_history};
-use super::{CapabilityEvaluation, Evaluation, Frozen, Pass};
-use crate::bundle::Bundle;
-use crate::ledger::Phase;
-use crate::provenance::{Attribution, Provenance, ToolProvenance};
-use crate::resources::{Action, AuditRecord, Condition, Package, Product, Reason, some_of};
-use crate::{Freshness, signature};
-
-type Evaluations = BTreeMap<String, CapabilityEvaluation>;
+use super::attribution::{RulingProduct, check_readable, untrusted_history};
+use super::contents::{self, Inputs};
+use super::recent::Recent;
+use crate::archives::{self, Archives};
+use crate::decision::Decision;
+use crate::frozen::{Frozen, Needs};
+use crate::ledger::{Event, Ledger, Phase, Published, Recorded};
+use crate::provenance::Provenance;
+use crate::resources::{AuditRecord, Condition, Entry, Package, Product, Reason};
+use crate::signature;
 
 #[derive(Clone, Debug)]
 pub struct Publication {
     pub package: Arc<Package>,
     pub condition: Condition,
-    /// Exactly when the verdict is ready.
+    /// Of its publication, once it has frozen.
+    pub record: Option<Arc<AuditRecord>>,
+    /// When the condition is ready and its archives are loaded.
     pub frozen: Option<Frozen>,
 }
 
-/// What a Package of these Capabilities would hold. Its digest is `Digest::of` it.
-pub fn contents(
-    product: &Product,
-    evaluations: &Evaluations,
-    names: &[String],
-) -> Result<FrozenPackage, Condition> {
-    let snapshots =
-        approved(evaluations, names)?.into_iter().map(CapabilityEvaluation::approved_snapshot);
-    let tools = snapshots.collect::<Option<_>>().ok_or_else(untrusted_history)?;
-    Ok(FrozenPackage::new(tools, product.spec.packs.clone(), product.spec.skills.clone()))
+impl Publication {
+    /// The addresses of its tools and its provenance.
+    pub fn archives(&self) -> impl Iterator<Item = &Digest> {
+        let published = self.record.iter().filter_map(Recorded::publication);
+        published.flat_map(|found| [found.event.digest, found.event.provenance])
+    }
+
+    /// Whether this ledger has an approval of each of its tools.
+    pub(super) fn was_approved_here(&self) -> bool {
+        self.record.is_some()
+            && self.package.spec.from.is_none()
+            && self.package.spec.proof.is_none()
+    }
 }
 
-fn approved<'s>(
-    evaluations: &'s Evaluations,
-    names: &[String],
-) -> Result<Vec<&'s CapabilityEvaluation>, Condition> {
-    let names: BTreeSet<_> = names.iter().collect();
-    let mut blocking = names
-        .iter()
-        .filter_map(|name| match evaluations.get(*name) {
-            None => Some(format!("{name} (no such Capability)")),
-            Some(evaluation) if evaluation.approved.is_none() => {
-                Some(format!("{name} ({})", evaluation.condition.reason))
+pub(super) struct Packages {
+    pub publications: BTreeMap<String, Publication>,
+    /// With those in `unstored`.
+    pub archives: Archives,
+    pub unstored: Vec<Archive>,
+}
+
+type Parsed = Result<(Arc<Needs>, Arc<Provenance>), archives::Error>;
+
+#[derive(Debug, Default)]
+pub(super) struct Memo {
+    digests: contents::Memo,
+    provenance: Recent<Digest, Parsed>,
+}
+
+impl Memo {
+    pub(super) fn age(&mut self) {
+        self.digests.age();
+        self.provenance.age();
+    }
+}
+
+pub(super) fn freeze_all(
+    inputs: &Inputs,
+    product: &RulingProduct,
+    ledger: &mut Ledger,
+    memo: &mut Memo,
+) -> Packages {
+    let archives = inputs.state.archives.clone();
+    let mut all = Packages { publications: BTreeMap::new(), archives, unstored: Vec::new() };
+    for (name, package) in &inputs.state.objects.packages {
+        let record = match (&inputs.decisions.packages[name.as_str()], product) {
+            (Ok(decision), Ok(product)) => {
+                all.freeze(package, decision, product, inputs, ledger, memo)
             }
-            Some(_) => None,
-        })
-        .peekable();
-    if blocking.peek().is_some() {
-        return Err(Reason::CapabilitiesNotApproved.because(format!(
-            "it freezes once these are selected and approved: {}; `countersign status` says what each needs",
-            some_of(blocking)
+            (Err(refusal), _) | (_, Err(refusal)) => signed_earlier(package, refusal, ledger),
+        };
+        let frozen = record.clone().and_then(|record| read(&record, &all.archives, ledger, memo));
+        let (condition, frozen) = frozen.unwrap_or_else(|obstacle| (obstacle, None));
+        let publication =
+            Publication { package: package.clone(), condition, record: record.ok(), frozen };
+        all.publications.insert(name.clone(), publication);
+    }
+    all
+}
+
+impl Packages {
+    /// Returns the record of its publication, which it adds if there is none.
+    fn freeze(
+        &mut self,
+        package: &Package,
+        decision: &Decision,
+        product: &Product,
+        inputs: &Inputs,
+        ledger: &mut Ledger,
+        memo: &mut Memo,
+    ) -> Result<Arc<AuditRecord>, Condition> {
+        if !ledger.has(Phase::Made, &decision.id) {
+            check_readable(&decision.object, ledger)?;
+            check_version(package, inputs)?;
+            let (tools, provenance) =
+                contents::of(package, product, inputs, ledger, &mut memo.digests)?;
+            let (tools, provenance) = (tools.pack(), provenance.pack());
+            let version = &package.spec.version;
+            let event =
+                Published { version, digest: &tools.digest, provenance: &provenance.digest };
+            ledger.add(Entry::new(
+                decision,
+                &decision.object,
+                Event::Published(event),
+                inputs.state.now,
+            ));
+            for archive in [tools, provenance] {
+                if self.archives.check(&archive.digest).is_err() {
+                    self.archives.insert(archive.clone());
+                    self.unstored.push(archive);
+                }
+            }
+        }
+        Ok(ledger.publication(&decision.id).ok_or_else(untrusted_history)?.record.clone())
+    }
+}
+
+/// A Package that has frozen stays so when its signer leaves the Product's list.
+fn signed_earlier(
+    package: &Package,
+    refusal: &Condition,
+    ledger: &Ledger,
+) -> Result<Arc<AuditRecord>, Condition> {
+    let signed =
+        package.spec.signature.as_ref().filter(|_| refusal.reason == Reason::InvalidSignature);
+    let id = signed.and_then(|signed| signature::decision_id(package, signed).ok());
+    let publication = id.and_then(|id| ledger.publication(&id));
+    publication.map(|found| found.record.clone()).ok_or_else(|| refusal.clone())
+}
+
+fn check_version(package: &Package, inputs: &Inputs) -> Result<(), Condition> {
+    let version = &package.spec.version;
+    semver::Version::parse(version).map_err(|error| {
+        Reason::InvalidVersion
+            .because(format!("{version} is not a semantic version such as 1.2.0: {error}"))
+    })?;
+    let mut packages = inputs.state.objects.packages.values();
+    match packages
+        .find(|it| it.spec.version == *version && it.metadata.name != package.metadata.name)
+    {
+        Some(other) => Err(Reason::VersionTaken.because(format!(
+            "Package {} also has version {version}; delete one, or publish another version",
+            other.name_any()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn read(
+    record: &Arc<AuditRecord>,
+    archives: &Archives,
+    ledger: &Ledger,
+    memo: &mut Memo,
+) -> Result<(Condition, Option<Frozen>), Condition> {
+    let Published { version, digest, provenance: address } =
+        Recorded::publication(record).ok_or_else(untrusted_history)?.event;
+    // Two branches of a directory can each publish it, and then be merged.
+    if let Some(other) = ledger.publications_of(version).find(|other| other.digest != digest) {
+        return Err(Reason::VersionTaken.because(format!(
+            "version {version} was published twice, as {digest} and as {}; delete this Package, \
+             and publish another version",
+            other.digest
         )));
     }
-    Ok(names.iter().filter_map(|name| evaluations.get(*name)).collect())
-}
-
-impl Pass<'_> {
-    pub(super) fn judge_packages(
-        &mut self,
-        evaluations: &Evaluations,
-        sources: &BTreeMap<String, Evaluation>,
-    ) -> BTreeMap<String, Publication> {
-        let packages = &self.state.objects.packages;
-        let judge = |(name, package): (&String, &Arc<Package>)| {
-            let frozen = self.publish(package, evaluations, sources);
-            let condition = match &frozen {
-                Ok(frozen) => Reason::Frozen.because(format!("frozen as {}", frozen.digest)),
-                Err(condition) => condition.clone(),
-            };
-            (name.clone(), Publication { package: package.clone(), condition, frozen: frozen.ok() })
-        };
-        packages.iter().map(judge).collect()
+    let frozen = Reason::Frozen.because(format!("frozen as {digest}"));
+    if [digest, address].iter().any(|digest| archives.is_unloaded(digest)) {
+        return Ok((frozen, None));
     }
-
-    fn publish(
-        &mut self,
-        package: &Package,
-        evaluations: &Evaluations,
-        sources: &BTreeMap<String, Evaluation>,
-    ) -> Result<Frozen, Condition> {
-        let decision = match self.decision_under_product(package) {
-            Ok(decision) => decision,
-            Err(refusal) => return self.read_frozen(self.signed_earlier(package, refusal)?),
-        };
-        if !self.history.has(Phase::Made, &decision.id) {
-            let product = self.product.clone()?;
-            self.check_version(package)?;
-            let (contents, provenance) = match package.spec.from {
-                Some(_) => self.import(package, &product)?,
-                None => self.assemble(package, &product, evaluations, sources)?,
-            };
-            self.freeze(package, &decision, &contents, &provenance);
-        }
-        let record =
-            self.history.record(Phase::Made, &decision.id).ok_or_else(untrusted_history)?;
-        self.read_frozen(record.clone())
-    }
-
-    /// A Package that has frozen stays so when its signer leaves the Product's list.
-    fn signed_earlier(
-        &self,
-        package: &Package,
-        refusal: Condition,
-    ) -> Result<Arc<AuditRecord>, Condition> {
-        let signed = package.spec.signature.as_ref();
-        let signed = signed.filter(|_| refusal.reason == Reason::InvalidSignature);
-        let id = signed.and_then(|signed| signature::decision_id(package, signed).ok());
-        id.and_then(|id| self.history.record(Phase::Made, &id)).cloned().ok_or(refusal)
-    }
-
-    fn check_version(&self, package: &Package) -> Result<(), Condition> {
-        let version = &package.spec.version;
-        semver::Version::parse(version).map_err(|error| {
-            Reason::InvalidVersion
-                .because(format!("{version} is not a semantic version such as 1.2.0: {error}"))
-        })?;
-        let mut others = self
-            .state
-            .objects
-            .packages
-            .values()
-            .filter(|other| other.metadata.name != package.metadata.name);
-        match others.find(|other| other.spec.version == *version) {
-            Some(other) => Err(Reason::VersionTaken.because(format!(
-                "Package {} also has version {version}; delete one, or publish another version",
-                other.name_any()
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    fn check_digest(&self, package: &Package, digest: &Digest) -> Result<(), Condition> {
-        let version = &package.spec.version;
-        if let Some(pinned) = package.spec.digest.as_ref().filter(|pinned| *pinned != digest) {
-            return Err(Reason::DigestMismatch.because(format!(
-                "spec.digest is {pinned}, but it would freeze as {digest}; approve what it was \
-                 published with, freeze it from a bundle, or publish another version"
-            )));
-        }
-        let mut earlier =
-            self.history.entries().filter(|entry| entry.action == Action::Publication);
-        let taken = earlier.any(|entry| {
-            let is_same = entry.details.version.as_ref() == Some(version)
-                || entry.subject == package.name_any();
-            is_same && entry.details.digest.as_ref() != Some(digest)
-        });
-        if taken {
-            return Err(Reason::VersionTaken.because(format!(
-                "this name or version ({version}) was already published with other contents; publish another version"
-            )));
-        }
-        Ok(())
-    }
-
-    fn assemble(
-        &mut self,
-        package: &Package,
-        product: &Product,
-        evaluations: &Evaluations,
-        sources: &BTreeMap<String, Evaluation>,
-    ) -> Result<(FrozenPackage, Provenance), Condition> {
-        let names = &package.spec.capabilities;
-        let approved = approved(evaluations, names)?;
-        for source in approved.iter().map(|evaluation| &evaluation.capability.spec.source) {
-            let is_current =
-                self.state.catalogs.get(source).is_some_and(|d| d.freshness == Freshness::Current);
-            if !is_current
-                || sources.get(source).is_none_or(|evaluated| evaluated.decision.is_none())
-            {
-                return Err(source_is_changing(source));
-            }
-        }
-        // A Package that stalls on its digest is not rebuilt on every pass.
-        let fingerprints: Vec<_> =
-            approved.iter().flat_map(|s| &s.approved).map(|a| &a.fingerprint).collect();
-        let mut built = None;
-        let digest = self.memo.package_digests.get_or(Digest::of(&fingerprints), || {
-            Ok(Digest::of(built.insert(contents(product, evaluations, names)?)))
-        })?;
-        self.check_digest(package, &digest)?;
-        let contents = built.map_or_else(|| contents(product, evaluations, names), Ok)?;
-        let tools = approved.into_iter().filter_map(tool_provenance).collect();
-        Ok((contents, Provenance { tools, ..Provenance::default() }))
-    }
-
-    fn import(
-        &mut self,
-        package: &Package,
-        product: &Product,
-    ) -> Result<(FrozenPackage, Provenance), Condition> {
-        let bytes = match self.state.bundles.get(&package.name_any()) {
-            Some(Ok(bytes)) => bytes,
-            Some(Err(error)) => {
-                return Err(
-                    Reason::BundleUnavailable.because(format!("cannot get the bundle: {error}"))
-                );
-            }
-            None => return Err(Reason::BundleUnavailable.because("waiting for the bundle")),
-        };
-        let open = || {
-            Bundle::open(bytes, product).map_err(|error| {
-                Reason::BundleRefused.because(format!("the bundle is refused: {error}"))
-            })
-        };
-        let digest = self
-            .memo
-            .package_digests
-            .get_or(Digest::of_bytes(bytes), || Ok(Digest::of(&open()?.package)))?;
-        self.check_digest(package, &digest)?;
-        let Bundle { package: contents, provenance, .. } = open()?;
-        let listed: BTreeSet<_> = package.spec.capabilities.iter().collect();
-        if !listed.is_empty()
-            && listed != provenance.tools.iter().map(|tool| &tool.capability).collect()
-        {
-            return Err(Reason::BundleRefused.because(
-                "the bundle holds other capabilities than spec.capabilities lists; leave the list out",
-            ));
-        }
-        Ok((contents, provenance))
-    }
-}
-
-fn tool_provenance(evaluation: &CapabilityEvaluation) -> Option<ToolProvenance> {
-    let (selection, current) = evaluation.selection.as_ref().zip(evaluation.current.as_ref())?;
-    let approved = evaluation.approved.as_ref()?;
-    let approvals = approved.records.iter().map(|record| &record.spec.entry);
-    Some(ToolProvenance {
-        tool: current.snapshot.name.clone(),
-        capability: evaluation.name(),
-        source: current.snapshot.source.clone(),
-        operation: current.operation.clone(),
-        operation_key: current.operation_key.clone(),
-        curation: evaluation.capability.spec.curation.clone(),
-        risk: current.snapshot.risk,
-        needs_store: current.snapshot.needs_gateway(),
-        fingerprint: approved.fingerprint.clone(),
-        contract_hash: current.snapshot.contract_hash(),
-        selected: Attribution { actor: selection.actor.clone(), time: selection.time },
-        approved: approvals.map(|e| Attribution { actor: e.actor.clone(), time: e.time }).collect(),
-    })
+    let parse = || {
+        let provenance: Provenance = archives.read(address)?;
+        Ok((Arc::new(Needs::of(&provenance)), Arc::new(provenance)))
+    };
+    let checked = archives.check(digest).and_then(|()| archives.check(address));
+    let parsed = checked.and_then(|()| memo.provenance.get_or(address.clone(), parse));
+    let (needs, provenance) = parsed.map_err(|error| {
+        Reason::StoredBytesAltered.because(format!(
+            "{error}; a Package never refreezes, so restore its ConfigMaps from a backup, or \
+             publish another version"
+        ))
+    })?;
+    let (digest, provenance_digest, record) = (digest.clone(), address.clone(), record.clone());
+    Ok((frozen, Some(Frozen { digest, provenance_digest, provenance, needs, record })))
 }

@@ -4,12 +4,25 @@ use countersign_contract::Risk;
 
 use crate::resources::{Actor, ApprovalRule, Product, Via};
 
+#[derive(Clone, Copy)]
+pub struct Approver<'a> {
+    pub actor: &'a Actor,
+    pub groups: &'a [String],
+}
+
+#[derive(Default)]
+pub(super) struct Selectors {
+    /// Everybody who has had a hand in a Capability's spec.
+    pub all: Vec<String>,
+    /// Whoever is behind its present spec.
+    pub last: Option<Actor>,
+}
+
 /// Why this actor's approval of something of this risk would not count.
 pub fn refusal(
     product: &Product,
     risk: Risk,
-    approver: &Actor,
-    groups: &[String],
+    Approver { actor: approver, groups }: Approver,
     selectors: &[String],
 ) -> Option<String> {
     let rule = rule(product, risk)?;
@@ -33,6 +46,20 @@ pub fn refusal(
         ));
     }
     None
+}
+
+/// `notSelector` means nothing if the approver could have selected it through a pipeline.
+pub(super) fn unknown_selector(
+    product: &Product,
+    risk: Risk,
+    selectors: &Selectors,
+) -> Option<String> {
+    let is_known = selectors.last.as_ref().is_some_and(|selector| is_person(product, selector));
+    (rule(product, risk)?.not_selector && !is_known).then(|| {
+        "no known person selected it, and the policy has notSelector; sign the selection with \
+         `countersign select NAME --sign KEY`"
+            .to_owned()
+    })
 }
 
 /// How many distinct people must approve.

@@ -4,25 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use countersign_contract::config::{ApiKey, Oidc};
 
-use super::Plan;
 use crate::names::TOKEN_KEY;
-use crate::resources::{Condition, Reason, some_of};
+use crate::resources::{Condition, InstallationSettings, Reason, some_of};
+
+type Customer<'a> = (&'a str, &'a InstallationSettings);
 
 /// By the Installation's name.
-pub(super) fn shared_access(plans: &BTreeMap<String, Plan>) -> HashMap<String, Condition> {
-    let honoured: Vec<_> = plans
-        .iter()
-        .filter(|(_, plan)| plan.decision.is_some())
-        .map(|(name, plan)| (name.as_str(), plan))
-        .collect();
-    let faults = shared_holdings(&honoured).into_iter().chain(shared_tokens(&honoured));
+pub(super) fn shared_access(customers: &[Customer]) -> HashMap<String, Condition> {
+    let faults = shared_holdings(customers).into_iter().chain(shared_tokens(customers));
     faults.map(|(name, message)| (name.to_owned(), Reason::SharedAccess.because(message))).collect()
 }
 
-fn shared_holdings<'a>(plans: &[(&'a str, &Plan)]) -> Vec<(&'a str, String)> {
+fn shared_holdings<'a>(customers: &[Customer<'a>]) -> Vec<(&'a str, String)> {
     let mut holders: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    for (name, plan) in plans {
-        for holding in holdings(plan) {
+    for (name, settings) in customers {
+        for holding in holdings(name, settings) {
             holders.entry(holding).or_default().insert(name);
         }
     }
@@ -39,18 +35,19 @@ fn shared_holdings<'a>(plans: &[(&'a str, &Plan)]) -> Vec<(&'a str, String)> {
 }
 
 /// What a customer must have to itself, as a message names it.
-fn holdings(plan: &Plan) -> impl Iterator<Item = String> {
-    let keys = plan.auth().api_keys.into_iter().map(|ApiKey { secret_ref: secret, .. }| {
-        let key = secret.key.as_deref().unwrap_or(TOKEN_KEY);
-        format!("the API key in Secret {}, key {key}", secret.name)
-    });
-    keys.chain(plan.settings.volume().map(|claim| format!("the volume {claim}")))
+fn holdings(name: &str, settings: &InstallationSettings) -> impl Iterator<Item = String> {
+    let keys =
+        settings.auth_of(name).api_keys.into_iter().map(|ApiKey { secret_ref: secret, .. }| {
+            let key = secret.key.as_deref().unwrap_or(TOKEN_KEY);
+            format!("the API key in Secret {}, key {key}", secret.name)
+        });
+    keys.chain(settings.volume().map(|claim| format!("the volume {claim}")))
 }
 
-fn shared_tokens<'a>(plans: &[(&'a str, &Plan)]) -> Vec<(&'a str, String)> {
+fn shared_tokens<'a>(customers: &[Customer<'a>]) -> Vec<(&'a str, String)> {
     let mut by_audience: HashMap<(&str, &str), Vec<(&str, &Oidc)>> = HashMap::new();
-    for (name, plan) in plans {
-        if let Some(oidc) = plan.settings.oidc() {
+    for (name, settings) in customers {
+        if let Some(oidc) = settings.oidc() {
             by_audience.entry((&oidc.issuer, &oidc.audience)).or_default().push((name, oidc));
         }
     }

@@ -4,43 +4,71 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use countersign_contract::Digest;
-use kube::ResourceExt;
 
-use super::{Approved, Current};
-use crate::resources::{Approval, AuditRecord, Condition, Reason};
+use super::approval::Grant;
+use super::current::Current;
+use crate::ledger::Recorded;
+use crate::resources::{AuditRecord, Condition, Reason, some_of};
+
+/// The approvals in force for one fingerprint.
+#[derive(Clone, Debug)]
+pub struct Approved {
+    pub fingerprint: Digest,
+    /// One for each distinct approver.
+    pub records: Vec<Arc<AuditRecord>>,
+}
+
+impl Approved {
+    pub fn by(&self) -> String {
+        some_of(self.records.iter().map(|record| &record.spec.entry.actor.name))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Tally {
     /// By fingerprint and then by approver, so that each counts once.
     in_force: BTreeMap<Digest, BTreeMap<String, Arc<AuditRecord>>>,
     first_refusal: Option<String>,
-    /// Why the selection of a read does not approve it.
-    pub obstacle: Option<Condition>,
+    /// What to wait for, where another Approval would not help.
+    obstacle: Option<Condition>,
 }
 
 impl Tally {
-    pub(super) fn count(&mut self, record: Arc<AuditRecord>) {
-        let entry = &record.spec.entry;
-        if let Some(fingerprint) = entry.details.fingerprint.clone() {
-            self.in_force.entry(fingerprint).or_default().insert(entry.actor.name.clone(), record);
+    pub(super) fn add_implied(&mut self, grant: Grant) {
+        match grant {
+            Ok(record) => self.count(&record),
+            Err(obstacle) => self.obstacle = Some(obstacle),
         }
     }
 
-    pub(super) fn refuse(&mut self, approval: &Approval, condition: &Condition) {
-        if condition.reason != Reason::Revoked {
-            self.first_refusal.get_or_insert_with(|| {
-                format!("; Approval {} does not count: {condition}", approval.name_any())
-            });
+    pub(super) fn add(&mut self, approval: &str, grant: &Grant) {
+        match grant {
+            Ok(record) => self.count(record),
+            Err(refusal) if refusal.reason == Reason::Revoked => {}
+            Err(wait) if wait.reason == Reason::SourceNotReady => {
+                self.obstacle = Some(wait.clone())
+            }
+            Err(refusal) => {
+                let remark = || format!("; Approval {approval} does not count: {refusal}");
+                self.first_refusal.get_or_insert_with(remark);
+            }
         }
     }
 
-    /// The present fingerprint if it has a quorum, or else the wording that last had one.
+    fn count(&mut self, record: &Arc<AuditRecord>) {
+        if let Some(approval) = Recorded::approval(record) {
+            let by_name = self.in_force.entry(approval.event.fingerprint.clone()).or_default();
+            by_name.insert(approval.entry().actor.name.clone(), record.clone());
+        }
+    }
+
+    /// The present fingerprint if it has a quorum, or else the one that last had one.
     pub(super) fn conclude(
         self,
         capability: &str,
         current: &Current,
         quorum: usize,
-    ) -> Result<(Condition, Approved), Condition> {
+    ) -> (Condition, Option<Approved>) {
         let Current { fingerprint, snapshot, .. } = current;
         let so_far = self.in_force.get(fingerprint).map_or(0, BTreeMap::len);
         let quorate = self.in_force.into_iter().filter(|(_, by_name)| by_name.len() >= quorum);
@@ -52,28 +80,31 @@ impl Tally {
             let recorded = approved.records.iter().map(|record| record.spec.entry.recorded_at);
             (approved.fingerprint == *fingerprint, recorded.max())
         });
-        let remedy = format!("review it with `countersign approve {capability}`");
-        match (best, self.obstacle) {
+        let remedy = format_args!("review it with `countersign approve {capability}`");
+        let condition = match (&best, self.obstacle) {
             (Some(approved), _) if approved.fingerprint == *fingerprint => {
-                Ok((Reason::Approved.because(format!("approved by {}", approved.by())), approved))
+                Reason::Approved.because(format!("approved by {}", approved.by()))
             }
-            (Some(approved), _) => {
-                let message = format!(
-                    "new wording awaits approval, and the approved wording still ships; {remedy}"
-                );
-                Ok((Reason::WordingAwaitsApproval.because(message), approved))
+            (Some(approved), _) if current.reading(&approved.fingerprint).is_some() => {
+                Reason::ImprovementAwaitsApproval.because(format!(
+                    "this release reads its description better, and the approved reading still ships; {remedy}"
+                ))
             }
-            (None, Some(obstacle)) => Err(obstacle),
+            (Some(_), _) => Reason::WordingAwaitsApproval.because(format!(
+                "new wording awaits approval, and the approved wording still ships; {remedy}"
+            )),
+            (None, Some(obstacle)) => obstacle,
             (None, None) => {
                 let needed = match quorum {
                     1 => "an Approval".to_owned(),
                     _ => format!("Approvals by {quorum} people, and has {so_far},"),
                 };
                 let (risk, refusal) = (snapshot.risk, self.first_refusal.unwrap_or_default());
-                Err(Reason::AwaitingApproval.because(format!(
+                Reason::AwaitingApproval.because(format!(
                     "a {risk} capability needs {needed} for {fingerprint}; {remedy}{refusal}"
-                )))
+                ))
             }
-        }
+        };
+        (condition, best)
     }
 }

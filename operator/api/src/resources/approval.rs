@@ -11,7 +11,7 @@ use super::{Applied, Kind, Observed, Signature, UnknownFields};
 #[kube(
     kind = "Approval",
     doc = "The second, explicit decision for a Capability. Deleting it withdraws it.",
-    status = "DecidedStatus",
+    status = "ApprovalStatus",
     printcolumn(name = "Capability", type_ = "string", json_path = ".spec.capability"),
     printcolumn(name = "By", type_ = "string", json_path = ".status.by")
 )]
@@ -35,9 +35,8 @@ pub struct ApprovalSpec {
     pub unknown: UnknownFields,
 }
 
-/// The status of an Approval or a Block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DecidedStatus {
+pub struct ApprovalStatus {
     #[serde(flatten)]
     pub observed: Observed,
     /// Who decided.
@@ -47,6 +46,12 @@ pub struct DecidedStatus {
 
 impl Applied for Approval {
     const KIND: Kind = Kind::Approval;
+
+    unknown_fields!();
+
+    fn subject(&self) -> String {
+        self.spec.capability.clone()
+    }
 
     fn signature(&self) -> Option<&Signature> {
         self.spec.signature.as_ref()

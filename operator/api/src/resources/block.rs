@@ -2,7 +2,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, DecidedStatus, Kind, UnknownFields};
+use super::{Applied, Kind, Observed, UnknownFields};
 
 /// What is stopped, and why.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -10,7 +10,7 @@ use super::{Applied, DecidedStatus, Kind, UnknownFields};
 #[kube(
     kind = "Block",
     doc = "Stops one tool at every customer, in every package, within seconds. Deleting it brings the tool back.",
-    status = "DecidedStatus",
+    status = "BlockStatus",
     printcolumn(name = "Tool", type_ = "string", json_path = ".spec.tool"),
     printcolumn(name = "By", type_ = "string", json_path = ".status.by"),
     printcolumn(name = "Why", type_ = "string", json_path = ".spec.reason")
@@ -26,6 +26,24 @@ pub struct BlockSpec {
     pub unknown: UnknownFields,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BlockStatus {
+    #[serde(flatten)]
+    pub observed: Observed,
+    /// Who decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// The customers whom it has missed: the first 1,000.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<String>,
+}
+
 impl Applied for Block {
     const KIND: Kind = Kind::Block;
+
+    unknown_fields!();
+
+    fn subject(&self) -> String {
+        self.spec.tool.clone()
+    }
 }

@@ -79,6 +79,8 @@ pub struct CapabilityStatus {
 impl Applied for Capability {
     const KIND: Kind = Kind::Capability;
 
+    unknown_fields!();
+
     fn signature(&self) -> Option<&Signature> {
         self.spec.signature.as_ref()
     }

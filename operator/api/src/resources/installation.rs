@@ -1,15 +1,18 @@
 use std::collections::BTreeMap;
 
-use countersign_contract::config::{Auth, Oidc, SecretRef, Serving};
+use countersign_contract::config::{ApiKey, Auth, Oidc, SecretKeyRef, SecretRef, Serving};
 use countersign_contract::{Digest, Risk};
-use k8s_openapi::api::core::v1::{ResourceRequirements, Toleration, TopologySpreadConstraint};
+use k8s_openapi::api::core::v1::{
+    Affinity, ResourceRequirements, Toleration, TopologySpreadConstraint,
+};
 use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Applied, Kind, Observed, Product, UnknownFields, is_false};
+use super::{Applied, Kind, Observed, Product, UnknownFields, is_false, some_of};
+use crate::names::api_key_secret;
 
 /// What this customer is served, and how.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -211,9 +214,41 @@ pub struct InstallationStatus {
 
 impl Applied for Installation {
     const KIND: Kind = Kind::Installation;
+
+    unknown_fields!();
 }
 
 impl InstallationSettings {
+    /// The Secret to generate a key into, when no other way in is configured.
+    pub fn generated_api_key(&self, installation: &str) -> Option<String> {
+        let is_open = self.auth.as_ref().is_none_or(|auth| *auth == Auth::default());
+        is_open.then(|| api_key_secret(installation))
+    }
+
+    /// Who may call, the generated key included.
+    pub fn auth_of(&self, installation: &str) -> Auth {
+        let mut auth = self.auth.clone().unwrap_or_default();
+        auth.api_keys.extend(self.generated_api_key(installation).map(|name| ApiKey {
+            name: "default".to_owned(),
+            secret_ref: SecretKeyRef { name, key: None },
+            scopes: None,
+        }));
+        auth
+    }
+
+    /// The CRD takes any object there, since an affinity's schema would be most of its size.
+    pub fn affinity(&self) -> Result<Affinity, String> {
+        let given =
+            json!(self.scheduling.as_ref().map(|it| it.affinity.clone()).unwrap_or_default());
+        let affinity = Affinity::deserialize(&given).map_err(|error| error.to_string())?;
+        let unknown = some_of(UnknownFields::between(&given, &json!(affinity)).names());
+        if unknown.is_empty() {
+            Ok(affinity)
+        } else {
+            Err(format!("a pod's has no {}", unknown.replace("spec.", "")))
+        }
+    }
+
     pub fn oidc(&self) -> Option<&Oidc> {
         self.auth.as_ref()?.oidc.as_ref()
     }
@@ -246,6 +281,12 @@ impl Installation {
         };
         let deny = defaults.deny.iter().chain(&own.deny).cloned().collect();
         InstallationSettings { deny, ..merge().expect("settings survive a trip through JSON") }
+    }
+
+    /// The Package that its pods are on or moving to, as its status says.
+    pub fn deployed_package(&self) -> Option<&String> {
+        let status = self.status.as_ref()?;
+        status.rolling_to.as_ref().or(status.package.as_ref())
     }
 
     /// The Packages that it names or that its pods still hold.

@@ -1,8 +1,22 @@
 //! The custom resources of `countersign.dev/v1alpha1`. Field comments are user documentation.
 //!
-//! A spec's serialised form is sealed and signed, so a new field must be skipped at its default.
+//! A spec's serialised form is sealed and signed, so a new field must be optional, and
+//! serialise as it was written.
 
 #![expect(clippy::duplicated_attributes, reason = "printed columns repeat their type")]
+
+/// The two methods of [`Applied`] that every kind writes alike.
+macro_rules! unknown_fields {
+    () => {
+        fn unknown_fields(&self) -> &UnknownFields {
+            &self.spec.unknown
+        }
+
+        fn set_unknown_fields(&mut self, unknown: UnknownFields) {
+            self.spec.unknown = unknown;
+        }
+    };
+}
 
 mod approval;
 mod block;
@@ -26,7 +40,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::api::ApiResource;
 use kube::core::object::HasSpec;
-use kube::{CustomResourceExt, Resource};
+use kube::{CustomResourceExt, Resource, ResourceExt};
 pub use package::*;
 pub use product::*;
 pub use reason::*;
@@ -53,13 +67,31 @@ pub trait Applied:
 {
     const KIND: Kind;
 
+    fn unknown_fields(&self) -> &UnknownFields;
+
+    fn set_unknown_fields(&mut self, unknown: UnknownFields);
+
+    /// Reads an object as the API server stores it, with any fields that a later release added.
+    fn from_stored(manifest: &Value) -> serde_json::Result<Self> {
+        let mut object = Self::deserialize(manifest)?;
+        let known = serde_json::to_value(object.spec())?;
+        object.set_unknown_fields(UnknownFields::between(&manifest["spec"], &known));
+        Ok(object)
+    }
+
+    /// The name that its records are about.
+    fn subject(&self) -> String {
+        self.name_any()
+    }
+
     fn signature(&self) -> Option<&Signature> {
         None
     }
 
-    /// The spec with sorted keys and no defaults: the form that is sealed.
+    /// All of the stored spec, with sorted keys and no defaults: the form that is sealed.
     fn canonical_spec(&self) -> Value {
         let mut spec = serde_json::to_value(self.spec()).expect("a spec is JSON");
+        self.unknown_fields().add_to(&mut spec);
         spec.sort_all_objects();
         spec
     }
@@ -78,6 +110,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Self; 7] = [
+        Self::Product,
+        Self::Source,
+        Self::Capability,
+        Self::Approval,
+        Self::Package,
+        Self::Installation,
+        Self::Block,
+    ];
+
     pub fn resource(self) -> ApiResource {
         match self {
             Self::Product => Product::api_resource(),

@@ -39,6 +39,10 @@ pub struct PackageSpec {
     /// Freezes from a bundle that `countersign export` wrote and a trusted key sealed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<Location>,
+    /// The address of the signed decisions behind it, from which a fresh namespace rebuilds it.
+    /// `countersign publish --dir` sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Digest>,
     /// The publisher's signature.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<Signature>,
@@ -66,10 +70,15 @@ pub struct PackageStatus {
     /// How many Installations name it or still serve it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub customers: Option<u32>,
+    /// The versions of its ConfigMaps when they were last checked against its digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked_storage: Option<String>,
 }
 
 impl Applied for Package {
     const KIND: Kind = Kind::Package;
+
+    unknown_fields!();
 
     fn signature(&self) -> Option<&Signature> {
         self.spec.signature.as_ref()

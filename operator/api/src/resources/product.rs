@@ -134,10 +134,15 @@ pub struct ProductStatus {
     /// How many Installations there are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub customers: Option<u32>,
+    /// How many AuditRecords this release cannot read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable_records: Option<u32>,
 }
 
 impl Applied for Product {
     const KIND: Kind = Kind::Product;
+
+    unknown_fields!();
 }
 
 impl Product {

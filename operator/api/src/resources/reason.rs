@@ -29,6 +29,11 @@ pub enum Reason {
     Unsealed,
     InvalidSignature,
     UntrustedHistory,
+    UnreadableHistory,
+    UnknownField,
+    // A Block, or the restrictions of an Installation or a Product.
+    Enforcing,
+    NotEnforced,
     // Product.
     DuplicateProduct,
     InvalidKey,
@@ -38,10 +43,12 @@ pub enum Reason {
     Discovering,
     Settling,
     DiscoveryFailed,
+    OperationsMissing,
     Suspended,
     // Capability.
     Approved,
     WordingAwaitsApproval,
+    ImprovementAwaitsApproval,
     AwaitingApproval,
     SourceNotReady,
     UnknownOperation,
@@ -93,10 +100,12 @@ impl Reason {
             | Suspended
             | Approved
             | WordingAwaitsApproval
+            | ImprovementAwaitsApproval
             | Frozen
             | Serving
             | StoreReachable => Progress::Ready,
             ProductNotReady
+            | Enforcing
             | Discovering
             | Settling
             | AwaitingApproval
@@ -116,11 +125,12 @@ impl Reason {
             | Deselected | Revoked | PolicyRefused | Withdrawn | InvalidVersion | VersionTaken
             | DigestMismatch | BundleRefused | StoredBytesAltered | RolloutFailed
             | MissingValue | MissingCredential | SharedAccess | InvalidSettings | NameTaken
-            | WorkloadRefused | StorageRefused | SourceChanged | NoStore => Progress::Stalled,
+            | WorkloadRefused | StorageRefused | SourceChanged | NoStore | UnreadableHistory
+            | UnknownField | NotEnforced | OperationsMissing => Progress::Stalled,
         }
     }
 
-    /// The verdict with this reason. The message names the cause and, if it blocks, the remedy.
+    /// The condition with this reason. The message names the cause and, if it blocks, the remedy.
     pub fn because(self, message: impl Into<String>) -> Condition {
         Condition { reason: self, message: message.into() }
     }
@@ -132,7 +142,7 @@ impl std::fmt::Display for Reason {
     }
 }
 
-/// Where an object stands, and why.
+/// An object's `Ready` condition: its state, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Condition {

@@ -36,6 +36,7 @@ pub struct AuditRecordSpec {
     pub seal: Option<Seal>,
 }
 
+// The stored form. Code reads and writes it as a `ledger::Event`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {

@@ -41,6 +41,11 @@ pub struct SourceSpec {
     /// Defaults to 1m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settle: Option<Duration>,
+    /// Lets in a description that lacks many approved operations, which revokes their approvals.
+    /// The Source's `OperationsMissing` message gives the value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub accept_removal: Option<String>,
     /// Stops discovery. The last catalog stands.
     #[serde(default, skip_serializing_if = "is_false")]
     pub suspend: bool,
@@ -80,6 +85,9 @@ pub struct SourceStatus {
     /// The catalog that is being adopted, until every Capability's status has caught up with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_fingerprint: Option<Digest>,
+    /// The address of the description that it was read from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<Digest>,
     /// A hash of the settings under which the catalog was discovered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub discovered_with: Option<Digest>,
@@ -111,6 +119,8 @@ pub enum Description<'a> {
 
 impl Applied for Source {
     const KIND: Kind = Kind::Source;
+
+    unknown_fields!();
 }
 
 impl SourceStatus {

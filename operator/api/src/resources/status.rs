@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Progress, READY, RECONCILING, STALLED};
+use super::{Condition, Progress, READY, RECONCILING, Reason, STALLED};
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 
@@ -60,6 +60,11 @@ impl Observed {
 
     pub fn condition(&self, name: &str) -> Option<&meta::Condition> {
         self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    /// Whether that is why it is ready, or not.
+    pub fn has_reason(&self, reason: Reason) -> bool {
+        self.condition(READY).is_some_and(|ready| ready.reason == reason.to_string())
     }
 
     pub fn holds(&self, name: &str) -> bool {

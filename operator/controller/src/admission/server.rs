@@ -1,3 +1,5 @@
+//! The webhook's TLS server.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::operator::Context;
+use crate::context::Context;
 
 /// An old and a new object, each of the 3 MiB that the API server takes.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
@@ -53,7 +55,7 @@ async fn answer(
     Json(review): Json<AdmissionReview<DynamicObject>>,
 ) -> impl IntoResponse {
     let response = match review.try_into() {
-        Ok(request) => super::review(&context, &request).await,
+        Ok(request) => super::review::review(&context, &request).await,
         Err(error) => AdmissionResponse::invalid(error),
     };
     (stopping.is_cancelled().then_some([(CONNECTION, "close")]), Json(response.into_review()))

@@ -1,137 +1,173 @@
 //! Which stamp an admitted object gets.
 
-use std::sync::Arc;
-
-use countersign_api::Objects;
 use countersign_api::decision::Decision;
-use countersign_api::departure::Departure;
 use countersign_api::ledger::Phase;
 use countersign_api::names::{STAMP_ANNOTATION, random_token};
-use countersign_api::resources::{Applied, Kind, Product};
+use countersign_api::resources::{Applied, AuditRecord, Kind, Product};
 use countersign_api::seal::Trust;
 use countersign_api::stamp::{RENEW, Stamp};
-use countersign_cluster as cluster;
-use kube::ResourceExt;
+use countersign_api::tombstone::Tombstone;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::access::{Grants, Right};
-use super::{Refusal, Request};
+use super::access;
+use super::request::{Denial, Request};
+use super::rights::{Granting, Right};
 
 /// With its suffix, a generated name fits the 63 characters of a Service's.
 const MAX_NAME_STEM: usize = 57;
 
-impl Request<'_> {
-    /// Returns whether the object is a validly sealed re-creation, which keeps its stamp.
-    pub(super) async fn stamp_creation<K: Applied>(&self, new: &mut K) -> Result<bool, Refusal> {
-        // The API server generates a name only after admission, too late to be sealed.
-        if let (None, Some(stem)) = (&new.meta().name, &new.meta().generate_name) {
-            let stem = &stem[..stem.floor_char_boundary(MAX_NAME_STEM)];
-            new.meta_mut().name = Some(format!("{stem}{}", &random_token()[..6]));
+/// Returns whether the object is a re-creation that keeps the stamp it came with.
+pub(super) async fn on_creation<K: Applied>(
+    request: &Request<'_>,
+    new: &mut K,
+) -> Result<bool, Denial> {
+    // The API server generates a name only after admission, too late to be sealed.
+    if let (None, Some(stem)) = (&new.meta().name, &new.meta().generate_name) {
+        let stem = &stem[..stem.floor_char_boundary(MAX_NAME_STEM)];
+        new.meta_mut().name = Some(format!("{stem}{}", &random_token()[..6]));
+    }
+    // Whichever key it names: one that is not trusted yet leaves the object `Unsealed`, and a
+    // restore into a fresh cluster must not turn old decisions into the restorer's own.
+    let sealed = Stamp::key(new).map(|key| Trust::history(request.namespace, &key, None));
+    let earlier = sealed.and_then(|trust| Some((Stamp::of(new, &trust)?, trust)));
+    let mut stamp = fresh(request);
+    if let Some((earlier, trust)) = &earlier
+        && keeps_its_stamp(request, new, trust).await?
+    {
+        // A Product cannot vouch for itself, but whoever creates one that names the key does.
+        if !names_its_own_sealer(request, new, new) {
+            return Ok(true);
         }
-        let is_recreated = match self.trust_in(new).await? {
-            Some(trust) => self.keeps_its_stamp(new, &trust).await?,
-            None => false,
-        };
-        if !is_recreated {
-            self.stamp(new, &self.fresh_stamp());
+        stamp.created = earlier.created;
+    }
+    put(request, new, &stamp);
+    Ok(false)
+}
+
+pub(super) async fn on_change<K: Applied>(
+    request: &Request<'_>,
+    new: &mut K,
+    old: &K,
+) -> Result<(), Denial> {
+    let mut stamp = fresh(request);
+    let before = match names_its_own_sealer(request, new, old) {
+        true => Stamp::key(old)
+            .and_then(|key| Stamp::of(old, &Trust::history(request.namespace, &key, None))),
+        false => trusted_stamp(request, old).await?,
+    };
+    if let Some(before) = before {
+        stamp.created = before.created;
+        let fingerprint = |object: &K| object.canonical_spec().get("fingerprint").cloned();
+        if fingerprint(new).is_none() || fingerprint(new) == fingerprint(old) {
+            stamp.fingerprint_set = before.fingerprint_set;
         }
-        Ok(is_recreated)
     }
+    put(request, new, &stamp);
+    Ok(())
+}
 
-    pub(super) async fn stamp_change<K: Applied>(
-        &self,
-        new: &mut K,
-        old: &K,
-    ) -> Result<(), Refusal> {
-        let mut stamp = self.fresh_stamp();
-        if let Some(before) = self.trust_in(old).await?.and_then(|trust| Stamp::of(old, &trust)) {
-            stamp.created = before.created;
-            let pinned = |object: &K| object.canonical_spec().get("fingerprint").cloned();
-            if pinned(new).is_none() || pinned(new) == pinned(old) {
-                stamp.pinned = before.pinned;
-            }
+/// Touching an object is not deciding on it, so even a missing stamp stays missing.
+pub(super) async fn on_touch<K: Granting>(
+    request: &Request<'_>,
+    new: &mut K,
+    old: &K,
+) -> Result<(), Denial> {
+    let asked = new.annotations_mut().remove(STAMP_ANNOTATION);
+    if asked.as_deref() == Some(RENEW) && trusted_stamp(request, old).await?.is_none() {
+        access::check(request, new, None).await?;
+        put(request, new, &fresh(request));
+    } else if let Some(stamp) = old.annotations().get(STAMP_ANNOTATION) {
+        new.annotations_mut().insert(STAMP_ANNOTATION.to_owned(), stamp.clone());
+    }
+    Ok(())
+}
+
+fn fresh(request: &Request) -> Stamp {
+    Stamp::new(request.username(), request.user.groups.clone().unwrap_or_default(), request.now)
+}
+
+/// A dry run decides nothing, and its output ends up in pull requests, so it gets no seal.
+fn put<K: Applied>(request: &Request, object: &mut K, stamp: &Stamp) {
+    let annotation = match request.dry_run {
+        true => json!(stamp).to_string(),
+        false => stamp.sealed(request.namespace, object, &request.context.sealer),
+    };
+    object.annotations_mut().insert(STAMP_ANNOTATION.to_owned(), annotation);
+}
+
+/// Whether `new` is a Product that trusts the earlier operator that sealed `stamped`.
+fn names_its_own_sealer<K: Applied>(request: &Request, new: &K, stamped: &K) -> bool {
+    let own_key = request.context.sealer.public_key();
+    let product = (new as &dyn std::any::Any).downcast_ref::<Product>();
+    let trust = Trust::history(request.namespace, own_key, product);
+    Stamp::key(stamped).is_some_and(|key| key != own_key && trust.has(&key))
+}
+
+async fn trusted_stamp<K: Applied>(
+    request: &Request<'_>,
+    object: &K,
+) -> kube::Result<Option<Stamp>> {
+    let own_key = request.context.sealer.public_key();
+    let is_foreign =
+        K::KIND != Kind::Product && Stamp::key(object).is_some_and(|key| key != own_key);
+    let product = if is_foreign { access::product(request).await? } else { None };
+    Ok(Stamp::of(object, &Trust::history(request.namespace, own_key, product.as_ref())))
+}
+
+/// Only whoever may restore the history can create an object in somebody else's name.
+async fn keeps_its_stamp<K: Applied>(
+    request: &Request<'_>,
+    object: &K,
+    trust: &Trust,
+) -> kube::Result<bool> {
+    let is_restoring = access::holds(request, &Right::CreateAuditRecords).await?;
+    Ok(match K::KIND {
+        // One that has ended stays so, whoever brings it back.
+        Kind::Capability | Kind::Approval => {
+            is_restoring || has_ended(request, object, trust).await?
         }
-        self.stamp(new, &stamp);
-        Ok(())
-    }
-
-    /// Touching an object is not deciding on it, so even a missing stamp stays missing.
-    pub(super) async fn carry_stamp<K: Applied + Grants>(
-        &self,
-        new: &mut K,
-        old: &K,
-    ) -> Result<(), Refusal> {
-        let asked = new.annotations_mut().remove(STAMP_ANNOTATION);
-        if asked.as_deref() == Some(RENEW) && self.trust_in(old).await?.is_none() {
-            self.check_access(new, None).await?;
-            self.stamp(new, &self.fresh_stamp());
-        } else if let Some(stamp) = old.annotations().get(STAMP_ANNOTATION) {
-            new.annotations_mut().insert(STAMP_ANNOTATION.to_owned(), stamp.clone());
+        Kind::Package => is_restoring,
+        // One that was deleted comes back as a new one, and inherits nothing.
+        Kind::Product | Kind::Source | Kind::Installation | Kind::Block => {
+            is_restoring && !has_ended(request, object, trust).await?
         }
-        Ok(())
-    }
+    })
+}
 
-    fn fresh_stamp(&self) -> Stamp {
-        Stamp::new(self.username(), self.user.groups.clone().unwrap_or_default(), self.now)
-    }
-
-    /// A dry run decides nothing, and its output ends up in pull requests, so it gets no seal.
-    fn stamp<K: Applied>(&self, object: &mut K, stamp: &Stamp) {
-        let annotation = if self.dry_run {
-            json!(stamp).to_string()
-        } else {
-            stamp.sealed(self.namespace, object, &self.context.sealer)
-        };
-        object.annotations_mut().insert(STAMP_ANNOTATION.to_owned(), annotation);
-    }
-
-    /// The trust under which the object's stamp is valid, if it is.
-    async fn trust_in<K: Applied>(&self, object: &K) -> Result<Option<Trust>, Refusal> {
-        if !object.annotations().contains_key(STAMP_ANNOTATION) {
-            return Ok(None);
-        }
-        let key = self.context.sealer.public_key();
-        let valid_under = |product: Option<&Product>| {
-            let trust = Trust::history(self.namespace, key, product);
-            Stamp::of(object, &trust).map(|_| trust)
-        };
-        let own = valid_under(None);
-        if own.is_some() || K::KIND == Kind::Product {
-            return Ok(own);
-        }
-        // Past the cache: a restore adds the key a moment before it creates the objects.
-        let products = cluster::list(&self.context.client, self.namespace, None).await?;
-        let objects = Objects { products, ..Objects::default() };
-        Ok(valid_under(objects.product().map(Arc::as_ref)))
-    }
-
-    /// Only whoever may restore the history can create an object in somebody else's name.
-    async fn keeps_its_stamp<K: Applied>(&self, object: &K, trust: &Trust) -> kube::Result<bool> {
-        let was_deleted = || self.was_deleted(object, trust);
-        let is_restoring = self.holds(&Right::CreateAuditRecords).await?;
-        Ok(match K::KIND {
-            // One that has ended stays so, whoever brings it back.
-            Kind::Capability | Kind::Approval => is_restoring || was_deleted(),
-            Kind::Package => is_restoring,
-            // One that was deleted comes back as a new one, and inherits nothing.
-            Kind::Product | Kind::Source | Kind::Installation | Kind::Block => {
-                is_restoring && !was_deleted()
-            }
-        })
-    }
-
-    fn was_deleted<K: Applied>(&self, object: &K, trust: &Trust) -> bool {
-        let origin =
-            |object: &K| Decision::stamped(self.namespace, object, trust).ok().map(|d| d.origin);
-        let Some(own) = origin(object) else { return true };
-        self.context.cache.read(self.namespace, |view| {
-            let mut entries = view.objects.records.values().map(|record| &record.spec.entry);
-            let notes = view.stored.values().filter_map(|note| Departure::from_note(note, trust));
-            let mut deleted = notes
-                .filter(|note| note.deleted_by.is_some())
-                .filter_map(|note| note.object::<K>());
-            entries.any(|entry| entry.origin == own && entry.action.phase() == Phase::Ended)
-                || deleted.any(|object| origin(&object).as_ref() == Some(&own))
-        })
-    }
+/// Whether it was deleted or, for an Approval, revoked.
+async fn has_ended<K: Applied>(
+    request: &Request<'_>,
+    object: &K,
+    trust: &Trust,
+) -> kube::Result<bool> {
+    let &Request { context, namespace, .. } = request;
+    let origin = |object: &K| Decision::stamped(namespace, object, trust).ok().map(|it| it.origin);
+    let own = origin(object);
+    // Before the records, since a tombstone goes only once its record is there.
+    let has_tombstone = context.cache.read(namespace, |view| {
+        let own_trust = Trust::history(namespace, context.sealer.public_key(), None);
+        let tombstones =
+            view.tombstones.values().filter_map(|it| Tombstone::from_config_map(it, &own_trust));
+        let mut deleted =
+            tombstones.filter(|it| it.deleted_by.is_some()).filter_map(|it| it.object::<K>());
+        deleted.any(|object| origin(&object) == own)
+    });
+    // Past the cache, which lacks the records that a checkpoint covers.
+    let subject = object.subject().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    let about_it =
+        ListParams::default().fields(&format!("spec.subject={subject},spec.action!=approval"));
+    let api = Api::<kube::core::DeserializeGuard<AuditRecord>>::namespaced(
+        context.client.clone(),
+        namespace,
+    );
+    let mut entries =
+        api.list(&about_it).await?.into_iter().flat_map(|it| it.0).map(|it| it.spec.entry);
+    Ok(has_tombstone
+        || entries.any(|entry| {
+            let phase = entry.action.phase();
+            Some(entry.origin) == own
+                && (phase == Phase::Ended || (phase == Phase::Revoked && K::KIND == Kind::Approval))
+        }))
 }

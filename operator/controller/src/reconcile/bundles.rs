@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use countersign_api::resources::Location;
+use countersign_api::resources::{ConfigMapRef, Location};
 use kube::{Client, ResourceExt};
 use tokio::time::Instant;
 
-use super::{Scope, discover};
-use crate::cache::View;
+use super::discover;
 use crate::job::Job;
+use crate::scope::Scope;
+use crate::view::View;
 
 const MAX_BUNDLE_BYTES: usize = 64 << 20;
 const REFETCH: Duration = Duration::from_secs(30);
@@ -59,11 +60,15 @@ impl Bundles {
 }
 
 async fn read(client: Client, namespace: String, location: Location) -> Fetched {
-    if let Some(reference) = &location.config_map_ref {
-        let files = discover::files(&client, &namespace, reference)
-            .await
-            .map_err(|error| error.to_string())?;
-        return Ok(files[&reference.key].as_slice().into());
+    if let Some(ConfigMapRef { name, key }) = &location.config_map_ref {
+        let files =
+            discover::files(&client, &namespace, name).await.map_err(|it| it.to_string())?;
+        let mut files = files
+            .ok_or(format!("there is no ConfigMap {name}; create it, or correct the reference"))?;
+        return Ok(files
+            .remove(key)
+            .ok_or(format!("there is no key {key} in ConfigMap {name}"))?
+            .into());
     }
     let fetched =
         countersign_upstream::fetch(&location.url.unwrap_or_default(), None, MAX_BUNDLE_BYTES)

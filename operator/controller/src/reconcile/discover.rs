@@ -1,122 +1,80 @@
-//! One attempt to read a Source's description.
+//! One attempt to read a Source's description: fetches what it names from the cluster, and asks
+//! discovery.
 
 use std::collections::BTreeMap;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use countersign_api::config_maps;
-use countersign_api::resources::{ConfigMapRef, Description, Source};
+use countersign_api::resources::{Description, Source};
+use countersign_contract::archive::Archive;
 use countersign_contract::{Catalog, Digest, Words};
-use countersign_discovery as discovery;
-use countersign_upstream::{self as upstream, Backend};
+use countersign_discovery::{self as discovery, Previous, Request};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, Client, ResourceExt};
-use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
-use crate::operator::Context;
+use crate::requests::explain;
 
-const CONCURRENT_DISCOVERIES: usize = 3;
-const TURN: Duration = Duration::from_secs(3);
+type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
-    #[error("there is no {0}; create it, or correct the reference")]
-    Find(String),
-    #[error("cannot read from the API server: {}", super::explain(.0))]
+    #[error("cannot read from the API server: {}", explain(.0))]
     Read(Box<kube::Error>),
-    #[error("spec.backend cannot be used: {}", .0.detail())]
-    Connect(upstream::Error),
     #[error(transparent)]
     Discover(Box<discovery::Error>),
 }
 
-/// A large description takes hundreds of MiB while it is read, and a new leader reads them all.
-pub(crate) struct Turns(Semaphore);
-
-impl Default for Turns {
-    fn default() -> Self {
-        Self(Semaphore::new(CONCURRENT_DISCOVERIES))
-    }
+pub(super) struct Reading {
+    pub catalog: Arc<Catalog>,
+    pub fingerprint: Digest,
+    pub description: Archive,
+    /// The hash of its contracts, if they are not those of the previous catalog.
+    pub new_contracts: Option<Digest>,
 }
 
-impl Turns {
-    /// Work that outlasts its turn is waiting for a slow host, and goes on without one.
-    async fn take<T>(&self, work: impl Future<Output = T>) -> T {
-        let turn = self.0.acquire().await;
-        let mut work = pin!(work);
-        if let Ok(result) = tokio::time::timeout(TURN, &mut work).await {
-            return result;
-        }
-        drop(turn);
-        work.await
-    }
-}
-
+/// `previous` is the adopted catalog, and its fingerprint.
 pub(super) async fn discover(
-    context: Arc<Context>,
+    client: Client,
     source: Arc<Source>,
     words: Words,
-) -> Result<(Catalog, Digest), Error> {
-    context.discoveries.take(read(&context.client, &source, words)).await
-}
-
-async fn read(client: &Client, source: &Source, words: Words) -> Result<(Catalog, Digest), Error> {
-    let namespace = &source.namespace().unwrap_or_default();
-    let options = discovery::Options { prefix: source.spec.prefix.clone(), words };
-    let backend = || backend(client, namespace, source);
-    let catalog = match source.spec.description() {
-        Description::ConfigMap(reference) => {
-            let files = files(client, namespace, reference).await?;
-            block_in_place(|| discovery::from_files(&reference.key, &files, &options))
-        }
-        Description::Url(url) => discovery::from_url(url, Some(&backend().await?), &options).await,
-        Description::McpBackend => discovery::from_mcp(&backend().await?, &options).await,
-        Description::GraphqlBackend => discovery::from_graphql(&backend().await?, &options).await,
+    previous: Option<(Previous, Digest)>,
+) -> Result<Reading, Error> {
+    let (namespace, spec) = (&source.namespace().unwrap_or_default(), source.spec.clone());
+    let files = match spec.description() {
+        Description::ConfigMap(reference) => files(&client, namespace, &reference.name).await?,
+        Description::Url(_) | Description::McpBackend | Description::GraphqlBackend => None,
     };
-    let catalog = catalog.map_err(|error| Error::Discover(error.into()))?;
-    let fingerprint = block_in_place(|| catalog.fingerprint());
-    Ok((catalog, fingerprint))
+    let secret = match &spec.discovery_secret_ref {
+        Some(reference) => {
+            Api::<Secret>::namespaced(client, namespace).get_opt(&reference.name).await?
+        }
+        None => None,
+    };
+    let secret =
+        secret.map(|it| it.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect());
+    let before =
+        previous.as_ref().map(|(it, fingerprint)| (it.catalog.clone(), fingerprint.clone()));
+    let request = Request { spec, words, files, secret, previous: previous.map(|(it, _)| it) };
+    let found =
+        discovery::discover(request).await.map_err(|error| Error::Discover(error.into()))?;
+    let changed = before.filter(|(_, fingerprint)| *fingerprint != found.fingerprint);
+    let new_contracts = changed.and_then(|(before, _)| {
+        let [before, now] =
+            block_in_place(|| [&*before, &found.catalog].map(Catalog::contract_fingerprint));
+        (now != before).then_some(now)
+    });
+    let (catalog, fingerprint) = (found.catalog.into(), found.fingerprint);
+    Ok(Reading { catalog, fingerprint, description: found.description, new_contracts })
 }
 
-/// Every key of a ConfigMap that has the one referred to.
 pub(super) async fn files(
     client: &Client,
     namespace: &str,
-    reference: &ConfigMapRef,
-) -> Result<BTreeMap<String, Vec<u8>>, Error> {
-    let ConfigMapRef { name, key } = reference;
-    let found = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(name).await?;
-    let files = config_maps::files(found.ok_or_else(|| Error::Find(format!("ConfigMap {name}")))?);
-    if files.contains_key(key) {
-        Ok(files)
-    } else {
-        Err(Error::Find(format!("key {key} in ConfigMap {name}")))
-    }
-}
-
-/// With no discovery credential it asks as nobody, whatever customers must send.
-async fn backend(client: &Client, namespace: &str, source: &Source) -> Result<Backend, Error> {
-    let mut spec = source.spec.backend.clone();
-    spec.identity = None;
-    let secret = match &source.spec.discovery_secret_ref {
-        Some(reference) => {
-            let found = Api::<Secret>::namespaced(client.clone(), namespace)
-                .get_opt(&reference.name)
-                .await?;
-            let data = found.ok_or_else(|| Error::Find(format!("Secret {}", reference.name)))?.data;
-            Some(upstream::Secret::fixed(
-                data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect(),
-            ))
-        }
-        None => {
-            spec.auth = None;
-            spec.tls.iter_mut().for_each(|tls| tls.client_certificate = false);
-            None
-        }
-    };
-    Backend::new(&spec, secret).map_err(Error::Connect)
+    config_map: &str,
+) -> Result<Option<Files>, Error> {
+    let found = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(config_map).await?;
+    Ok(found.map(config_maps::files))
 }
 
 impl From<kube::Error> for Error {

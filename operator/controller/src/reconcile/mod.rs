@@ -1,186 +1,200 @@
-//! One worker for each product. Watches on different kinds share no order, so a namespace is
-//! decided as a whole, one pass at a time.
+//! Reconciles one product. Watches on different kinds share no order, so there is no reconciler
+//! for each kind: a namespace is decided as a whole, whenever anything in it changes.
 
 mod bundles;
-mod departures;
+mod checkpoints;
+mod deletions;
 mod discover;
-pub(crate) mod finalizer;
 mod records;
-mod requests;
 mod reread;
-mod scope;
+mod settling;
 mod sources;
-mod status;
+mod statuses;
 mod storage;
 mod tracker;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_api::names::PAUSED_ANNOTATION;
 use countersign_api::{Authority, Memo, Outcome, ProductState, decide};
 use kube::ResourceExt;
-use tokio::sync::Notify;
 use tokio::task::block_in_place;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
-use tracing::{Instrument, info_span, warn};
+use tracing::warn;
 
 use self::bundles::Bundles;
-use self::departures::Departures;
-pub(crate) use self::discover::Turns;
-use self::requests::{Error, during, write_all};
-pub(crate) use self::requests::{explain, is_refusal, run_all};
+use self::checkpoints::Checkpoints;
+use self::deletions::Deletions;
 use self::reread::LastRead;
-pub(crate) use self::scope::Scope;
 use self::sources::Sources;
+use self::statuses::Statuses;
 use self::storage::Storage;
-use crate::cache::View;
-use crate::election;
-use crate::metrics::Census;
-use crate::operator::Context;
+use crate::metrics::ObjectCounts;
+use crate::requests::{Error, during};
+use crate::scope::Scope;
+use crate::stops::Stops;
+use crate::view::View;
 use crate::workload::Workloads;
+use crate::{election, finalizer};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 const TERMINATING_PAUSE: Duration = Duration::from_secs(1);
 
-pub(crate) async fn every_product(context: &Arc<Context>) {
-    let mut workers: HashMap<String, (Arc<Notify>, AbortOnDropHandle<()>)> = HashMap::new();
-    let mut changed = context.cache.namespaces();
-    loop {
-        for namespace in changed {
-            if !context.cache.read(&namespace, View::is_product) {
-                workers.remove(&namespace);
-            } else if let Some((wake, _)) =
-                workers.get(&namespace).filter(|(_, task)| !task.is_finished())
-            {
-                wake.notify_one();
-            } else {
-                let worker = Worker::new(context, &namespace);
-                let wake = worker.scope.wake.clone();
-                let task = tokio::spawn(worker.run().instrument(info_span!("product", namespace)));
-                workers.insert(namespace, (wake, AbortOnDropHandle::new(task)));
-            }
-        }
-        changed = context.cache.changes().await;
-    }
-}
-
-struct Worker {
+pub(crate) struct Reconciler {
     scope: Scope,
+    stops: Arc<Stops>,
     last_read: LastRead,
     memo: Memo,
+    checkpoints: Checkpoints,
     storage: Storage,
     sources: Sources,
     bundles: Bundles,
-    departures: Departures,
+    deletions: Deletions,
     workloads: Workloads,
-    census: Census,
+    counts: ObjectCounts,
 }
 
-impl Worker {
-    fn new(context: &Arc<Context>, namespace: &str) -> Self {
+impl Reconciler {
+    pub(crate) fn new(scope: Scope, stops: Arc<Stops>) -> Self {
         Self {
-            scope: Scope::new(context, namespace),
+            counts: scope.context.metrics.object_counts(),
+            scope,
+            stops,
             last_read: LastRead::default(),
             memo: Memo::default(),
+            checkpoints: Checkpoints::default(),
             storage: Storage::default(),
             sources: Sources::default(),
             bundles: Bundles::default(),
-            departures: Departures::default(),
+            deletions: Deletions::default(),
             workloads: Workloads::default(),
-            census: context.metrics.census(),
         }
     }
 
-    async fn run(mut self) {
+    /// The error policy: any failure is retried, at growing intervals.
+    pub(crate) async fn run(mut self) {
         let mut retry = FIRST_RETRY;
         loop {
             let started = Instant::now();
-            let result = self.pass().await;
+            let result = self.reconcile().await;
             let is_terminating = result.as_ref().is_err_and(Error::is_from_a_terminating_namespace);
-            self.scope.context.metrics.passed(result.is_ok() || is_terminating, started.elapsed());
+            self.scope
+                .context
+                .metrics
+                .reconciled(result.is_ok() || is_terminating, started.elapsed());
             match result {
                 Ok(()) => retry = FIRST_RETRY,
-                // Only the finalizers still matter, and each deletion brings another pass.
+                // Only the finalizers still matter, and each deletion brings another reconcile.
                 Err(_) if is_terminating => tokio::time::sleep(TERMINATING_PAUSE).await,
                 Err(error) => {
-                    warn!(%error, "the pass failed and will be retried");
+                    warn!(%error, "the reconcile failed and will be retried");
                     self.scope.wake_at(Instant::now() + retry);
                     retry = (retry * 2).min(LAST_RETRY);
                     tokio::time::sleep(FIRST_RETRY).await;
                 }
             }
-            self.scope.next_pass().await;
+            self.scope.next_turn().await;
         }
     }
 
-    async fn pass(&mut self) -> Result<(), Error> {
+    /// Only unstored records hold up the later steps. Any other refusal is shown on the Product.
+    async fn reconcile(&mut self) -> Result<(), Error> {
         let mut view = self.scope.context.cache.read(&self.scope.namespace, View::clone);
-        // First, because a terminating namespace refuses the writes that follow.
-        finalizer::hold_packages_in_use(&self.scope, &view.objects).await?;
         let product = view.objects.product();
         if product.is_some_and(|product| product.annotations().contains_key(PAUSED_ANNOTATION)) {
-            self.restrict_while_paused(&view).await;
-            return Ok(());
+            return self.look_while_paused(view).await;
         }
         let outcome = self.decide(&mut view).await?;
-        let Self { scope, sources, workloads, census, .. } = self;
-        if let Err(error) = records::store(scope, &view, &outcome, sources).await {
-            workloads.restrict_only(scope, &view, &outcome).await;
-            status::publish_refusal(scope, &outcome, &error).await?;
+        let Self { scope, stops, sources, storage, workloads, counts, .. } = self;
+        // Before the records, because a terminating namespace refuses those.
+        let held = finalizer::hold_packages_in_use(scope, &view.objects).await;
+        let stored = records::store(scope, &view, &outcome, sources, storage).await;
+        let mut statuses = Statuses::new(scope, &view.objects, &outcome);
+        if let Err(error) = stored {
+            statuses.write_unrecorded(&error).await?;
             return Err(error);
         }
-        let installations = workloads.sync(scope, &view, &outcome).await;
-        let published =
-            status::publish(scope, &view.objects, &outcome, sources, installations, census).await;
+        let installations = workloads.sync(scope, &view, &outcome, stops).await;
+        let shown = statuses.write_objects(installations, sources, storage).await;
         records::announce(scope, &view.objects, &outcome).await;
-        published?;
-        self.departures.clear_notes(scope, &outcome).await?;
-        self.storage.collect_garbage(scope, &view, &outcome, sources).await
+        let cleared = self.deletions.clear_tombstones(scope, &outcome).await;
+        self.checkpoints.compact(scope, &view, &outcome, storage).await;
+        let roots = sources.archives().chain(self.checkpoints.archive());
+        let collected = storage.collect_garbage(scope, &view, &outcome, roots).await;
+        let result = held.and(shown).and(cleared).and(collected);
+        statuses.write_products(result.as_ref().err(), stops, counts).await?;
+        result
     }
 
-    /// A restore that was left unfinished must not disarm a Block.
-    async fn restrict_while_paused(&mut self, view: &View) {
+    /// Nothing is decided during a restore, but stops still need the tools' names.
+    async fn look_while_paused(&mut self, mut view: View) -> Result<(), Error> {
+        if !self.checkpoints.complete(&mut view) {
+            self.reread(&mut view).await?;
+        }
         self.last_read = LastRead::default();
-        let mut state = self.state(view);
-        let outcome = block_in_place(|| {
-            state.archives = self.storage.archives(view);
-            decide(&state, &mut self.memo)
-        });
-        self.workloads.restrict_only(&self.scope, view, &outcome).await;
+        self.storage.follow(&view);
+        self.decide_with_archives(self.state(&view)).await?;
+        finalizer::hold_packages_in_use(&self.scope, &view.objects).await
     }
 
     /// What cannot be taken back is never recorded on the word of the cache, or by a replica that
     /// no longer leads.
     async fn decide(&mut self, view: &mut View) -> Result<Outcome, Error> {
-        if self.last_read.is_within(view) {
+        if self.checkpoints.complete(view) && self.last_read.is_within(view) {
             let outcome = self.decide_on(view).await?;
-            if !records::are_final(&outcome) && !self.departures.has_overdue(&self.scope, &outcome)
-            {
+            if !records::are_final(&outcome) && !self.deletions.has_overdue(&self.scope, &outcome) {
                 return Ok(outcome);
             }
         }
-        self.last_read.reread(&self.scope, view).await.map_err(during("read past the cache"))?;
+        self.reread(view).await?;
         if election::is_deposed(&self.scope.context).await.map_err(during("read the Lease"))? {
             return Err(Error::Deposed);
         }
         let mut outcome = self.decide_on(view).await?;
-        self.departures.record_overdue(&self.scope, &mut outcome);
+        self.deletions.record_overdue(&self.scope, &mut outcome);
         Ok(outcome)
+    }
+
+    async fn reread(&mut self, view: &mut View) -> Result<(), Error> {
+        let head = self
+            .last_read
+            .reread(&self.scope, view)
+            .await
+            .map_err(during("read past the cache"))?;
+        self.checkpoints.start_from(view, head);
+        Ok(())
     }
 
     async fn decide_on(&mut self, view: &View) -> Result<Outcome, Error> {
         let (scope, mut state) = (&self.scope, self.state(view));
-        state.departures = self.departures.confirmed(scope, view, &state).await?;
+        state.tombstones = self.deletions.confirmed(scope, view, &state).await?;
         state.bundles = self.bundles.fetched(scope, view);
-        Ok(block_in_place(|| {
-            state.archives = self.storage.archives(view);
-            state.catalogs = self.sources.catalogs(scope, view, &state);
-            decide(&state, &mut self.memo)
-        }))
+        self.storage.follow(view);
+        self.storage.load(scope, self.sources.to_inherit(view)).await?;
+        state.catalogs =
+            block_in_place(|| self.sources.catalogs(scope, view, &state, self.storage.archives()));
+        let outcome = self.decide_with_archives(state).await?;
+        self.sources.set_ledger(&outcome.ledger);
+        Ok(outcome)
+    }
+
+    /// Which archives are needed is itself an outcome, so it may take a second round.
+    async fn decide_with_archives(&mut self, mut state: ProductState) -> Result<Outcome, Error> {
+        loop {
+            state.archives = self.storage.archives().clone();
+            let outcome = block_in_place(|| decide(&state, &mut self.memo));
+            let unchecked = self.storage.unchecked(&self.scope, &outcome);
+            if !self
+                .storage
+                .load(&self.scope, outcome.archives_in_use().into_iter().chain(unchecked))
+                .await?
+            {
+                self.stops.set_names(&outcome.tool_names);
+                return Ok(outcome);
+            }
+        }
     }
 
     fn state(&self, view: &View) -> ProductState {

@@ -1,24 +1,27 @@
-//! Stores what a pass decided, before anything that follows from it is shown or served.
+//! Stores what was decided, before anything that follows from it is shown or served.
 
 use std::sync::Arc;
 
 use countersign_api::resources::{Action, AuditRecord, Entry, Reason, some_of};
 use countersign_api::{Objects, Outcome};
 use countersign_cluster as cluster;
-use countersign_contract::archive::Archive;
 use countersign_contract::visible;
 use kube::Resource;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use tokio::task::block_in_place;
 use tracing::{info, warn};
 
 use super::sources::Sources;
-use super::{Error, Scope, during, status, storage, write_all};
-use crate::cache::View;
+use super::storage::Storage;
+use crate::requests::{Error, during, write_all};
+use crate::scope::Scope;
+use crate::status;
+use crate::view::View;
 
 /// The API server takes 1,024 bytes.
 const MAX_EVENT_BYTES: usize = 1000;
 
-/// Whether the pass would freeze or revoke something.
+/// Whether it would freeze or revoke something.
 pub(super) fn are_final(outcome: &Outcome) -> bool {
     unstored(outcome, |action| matches!(action, Action::Publication | Action::Revocation))
         .next()
@@ -31,29 +34,30 @@ pub(super) async fn store(
     view: &View,
     outcome: &Outcome,
     sources: &Sources,
+    storage: &mut Storage,
 ) -> Result<(), Error> {
-    let store_archives = async |archives: &[Archive]| {
-        for archive in archives {
-            storage::store(scope, view, archive).await.map_err(during("store an archive"))?;
-        }
-        Ok(())
-    };
     let plain = |action| !matches!(action, Action::Approval | Action::Publication);
     write(scope, unstored(outcome, plain).collect()).await?;
 
-    store_archives(&sources.unstored(outcome)).await?;
+    for archive in block_in_place(|| sources.unstored(storage.archives())) {
+        storage.store(scope, &archive).await?;
+    }
     let approvals: Vec<_> = unstored(outcome, |action| action == Action::Approval).collect();
     if !approvals.is_empty() {
         // A leader that took over the old catalog would take these for drift, and revoke them.
         for source in view.objects.sources.values() {
-            if let Some(adopting) = sources.adopting(source) {
-                status::write(scope, source.as_ref(), &adopting).await?;
+            let adopting = sources.adopting(source);
+            if let Some(write) = adopting.and_then(|it| status::update(scope, source.as_ref(), it))
+            {
+                write.await?;
             }
         }
         write(scope, approvals).await?;
     }
 
-    store_archives(&outcome.unstored_archives).await?;
+    for archive in &outcome.unstored_archives {
+        storage.store(scope, archive).await?;
+    }
     write(scope, unstored(outcome, |action| action == Action::Publication).collect()).await
 }
 

@@ -1,17 +1,16 @@
 //! Reads a product past the cache, and knows when the cache has caught up with that.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use countersign_api::names::ROLE_LABEL;
-use countersign_api::{Named, Objects};
+use countersign_api::Objects;
+use countersign_api::ledger::Head;
 use countersign_cluster as cluster;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
-use kube::{Resource, ResourceExt};
 
-use super::Scope;
-use crate::cache::{View, metadata_only, version};
+use crate::cache::version;
+use crate::scope::Scope;
+use crate::view::{self, View, metadata_only};
 
 /// The versions, by UID, that the cache has yet to be seen to reach. Without any, nothing has been
 /// read: another leader or a restore may have written what the cache lacks.
@@ -19,7 +18,7 @@ use crate::cache::{View, metadata_only, version};
 pub(super) struct LastRead(Option<HashMap<String, u128>>);
 
 impl LastRead {
-    /// A pass on an older view than the last would roll customers back, or lift a Block.
+    /// A reconcile on an older view than the last would roll customers back, or lift a Block.
     pub(super) fn is_within(&mut self, view: &View) -> bool {
         let Some(awaited) = &mut self.0 else { return false };
         if !awaited.is_empty() {
@@ -29,21 +28,23 @@ impl LastRead {
         awaited.is_empty()
     }
 
-    pub(super) async fn reread(&mut self, scope: &Scope, view: &mut View) -> kube::Result<()> {
+    /// Returns the head of the checkpoint that was read.
+    pub(super) async fn reread(
+        &mut self,
+        scope: &Scope,
+        view: &mut View,
+    ) -> kube::Result<Option<Head>> {
         let Scope { context, namespace, .. } = scope;
-        view.objects = cluster::objects(&context.client, namespace).await?;
-        // After the objects, so that the note of anything deleted before them is seen.
+        let (client, key) = (&context.client, context.sealer.public_key());
+        let (objects, head) = cluster::live_objects(client, namespace, Some(key)).await?;
+        view.objects = objects;
+        // After the objects, so that the tombstone of anything deleted before them is seen.
+        view.tombstones =
+            cluster::list(client, namespace, Some(&view::tombstone_selector())).await?;
         let listed = scope.api::<ConfigMap>().list_metadata(&ListParams::default()).await?;
-        view.config_maps = listed
-            .into_iter()
-            .map(|map| (map.name_any(), Arc::new(metadata_only(map.metadata))))
-            .collect();
-        // The archives are large, and rarely differ.
-        if !stored_versions(&view.config_maps).eq(stored_versions(&view.stored)) {
-            view.stored = cluster::config_maps(&context.client, namespace).await?;
-        }
+        view.config_maps = view::by_name(listed.into_iter().map(|map| metadata_only(map.metadata)));
         self.0 = Some(versions(&view.objects));
-        Ok(())
+        Ok(head)
     }
 }
 
@@ -51,11 +52,6 @@ fn versions(objects: &Objects) -> HashMap<String, u128> {
     let records = objects.records.values().map(|record| &record.metadata);
     let all = objects.applied().chain(records);
     all.filter_map(|metadata| Some((metadata.uid.clone()?, version(metadata)?))).collect()
-}
-
-fn stored_versions<K: Resource>(config_maps: &Named<K>) -> impl Iterator<Item = Option<u128>> {
-    let ours = config_maps.values().filter(|map| map.labels().contains_key(ROLE_LABEL));
-    ours.map(|map| version(map.meta()))
 }
 
 #[cfg(test)]
@@ -68,7 +64,7 @@ mod tests {
         let metadata = json!({"name": "stop", "uid": "a", "resourceVersion": version});
         let spec = json!({"tool": "create_order", "reason": "an incident"});
         let mut view = View::default();
-        view.objects.insert(json!({"kind": "Block", "metadata": metadata, "spec": spec})).unwrap();
+        view.objects.insert(&json!({"kind": "Block", "metadata": metadata, "spec": spec})).unwrap();
         view
     }
 

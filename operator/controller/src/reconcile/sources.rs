@@ -3,70 +3,93 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use countersign_api::archives::Archives;
+use countersign_api::ledger::Ledger;
 use countersign_api::resources::{Condition, Source, SourceStatus};
-use countersign_api::{Discovered, Outcome, ProductState};
+use countersign_api::{Discovered, ProductState, adoption};
 use countersign_contract::Digest;
 use countersign_contract::archive::{Archive, Archived};
 use kube::ResourceExt;
 
-use super::Scope;
 use super::tracker::Tracker;
-use crate::cache::View;
+use crate::scope::Scope;
+use crate::view::View;
 
 #[derive(Default)]
-pub(super) struct Sources(BTreeMap<String, Tracker>);
+pub(super) struct Sources {
+    trackers: BTreeMap<String, Tracker>,
+    /// As the last reconcile left it. No discovery ends before the first.
+    ledger: Ledger,
+}
 
 impl Sources {
+    pub(super) fn set_ledger(&mut self, ledger: &Ledger) {
+        self.ledger = ledger.clone();
+    }
+
+    /// The archives that [`Self::catalogs`] may need: those that the Sources' statuses name.
+    pub(super) fn to_inherit<'v>(&self, view: &'v View) -> Vec<&'v Digest> {
+        let statuses = view.objects.sources.values().flat_map(|source| &source.status);
+        statuses.flat_map(|it| it.latest_fingerprint().into_iter().chain(&it.description)).collect()
+    }
+
     pub(super) fn catalogs(
         &mut self,
         scope: &Scope,
         view: &View,
         state: &ProductState,
+        archives: &Archives,
     ) -> BTreeMap<String, Discovered> {
         let sources = &view.objects.sources;
-        self.0.retain(|name, tracker| {
-            sources.get(name).is_some_and(|source| source.uid() == tracker.uid)
-        });
-        let product = view
-            .objects
-            .product()
-            .map(Arc::as_ref)
-            .filter(|product| state.applied(*product, None).is_ok());
+        self.trackers
+            .retain(|name, tracker| sources.get(name).is_some_and(|it| it.uid() == tracker.uid));
+        let product =
+            view.objects.product().map(Arc::as_ref).filter(|it| state.applied(*it, None).is_ok());
         let words = product.map(|product| product.words()).unwrap_or_default();
         let mut catalogs = BTreeMap::new();
         for (name, source) in sources {
             let tracker = self
-                .0
+                .trackers
                 .entry(name.clone())
-                .or_insert_with(|| Tracker::inherit(source, &state.archives));
-            if !source.spec.suspend && state.applied(source.as_ref(), product).is_ok() {
-                tracker.advance(scope, view, source, &words);
+                .or_insert_with(|| Tracker::inherit(source, archives));
+            let is_honoured =
+                state.applied(source.as_ref(), product).is_ok() && source.spec.unknown.is_empty();
+            if is_honoured && !source.spec.suspend {
+                let may_adopt = |catalog: &_| {
+                    adoption::check(source, catalog, &view.objects.capabilities, &self.ledger)
+                };
+                tracker.advance(scope, view, source, &words, may_adopt);
             } else {
                 tracker.rest();
             }
-            let discovered = tracker.discovered(source, &words);
-            catalogs.extend(discovered.map(|discovered| (name.clone(), discovered)));
+            catalogs.extend(tracker.discovered(source, &words).map(|found| (name.clone(), found)));
         }
         catalogs
     }
 
-    /// The catalogs that are new, or whose stored copy has been lost or altered.
-    pub(super) fn unstored(&self, outcome: &Outcome) -> Vec<Archive> {
-        let adopted = self.0.values().flat_map(|tracker| &tracker.adopted);
-        let missing =
-            adopted.filter(|adopted| outcome.archives.check(&adopted.fingerprint).is_err());
-        tokio::task::block_in_place(|| missing.map(|adopted| adopted.catalog.pack()).collect())
+    /// The catalogs and descriptions that are new, or whose stored copy has been lost or altered.
+    pub(super) fn unstored(&self, archives: &Archives) -> Vec<Archive> {
+        let is_missing = |digest| !archives.is_unloaded(digest) && archives.check(digest).is_err();
+        let mut unstored = Vec::new();
+        for adopted in self.trackers.values().flat_map(|tracker| &tracker.adopted) {
+            unstored.extend(is_missing(&adopted.fingerprint).then(|| adopted.catalog.pack()));
+            unstored
+                .extend(adopted.description.iter().filter(|it| is_missing(&it.digest)).cloned());
+        }
+        unstored
     }
 
-    pub(super) fn fingerprints(&self) -> impl Iterator<Item = &Digest> {
-        self.0.values().flat_map(|tracker| &tracker.adopted).map(|adopted| &adopted.fingerprint)
+    /// The addresses of all that they need kept.
+    pub(super) fn archives(&self) -> impl Iterator<Item = &Digest> {
+        let adopted = self.trackers.values().flat_map(|tracker| &tracker.adopted);
+        adopted.flat_map(|it| it.description.iter().map(|it| &it.digest).chain([&it.fingerprint]))
     }
 
     pub(super) fn adopting(&self, source: &Source) -> Option<SourceStatus> {
-        self.0.get(&source.name_any())?.adopting(source)
+        self.trackers.get(&source.name_any())?.adopting(source)
     }
 
     pub(super) fn status(&self, source: &Source, honoured: &Condition) -> Option<SourceStatus> {
-        Some(self.0.get(&source.name_any())?.status(source, honoured))
+        Some(self.trackers.get(&source.name_any())?.status(source, honoured))
     }
 }

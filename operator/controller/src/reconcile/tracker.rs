@@ -9,15 +9,19 @@ use countersign_api::resources::{
     Condition, Description, Observed, Reason, Source, SourceStatus, some_of,
 };
 use countersign_api::{Discovered, Freshness};
+use countersign_contract::archive::Archive;
 use countersign_contract::changes::CatalogDiff;
 use countersign_contract::{Catalog, Digest, Words};
+use countersign_discovery::Previous;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
-use super::Scope;
-use super::discover::{self, discover};
-use crate::cache::View;
+use super::discover::{self, Reading, discover};
+use super::settling::{Difference, Settling};
 use crate::job::Job;
+use crate::scope::Scope;
+use crate::status;
+use crate::view::View;
 
 /// Keeps the status well under the size of an object.
 const MAX_LOST_OPERATIONS: usize = 5000;
@@ -26,10 +30,11 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(30);
 pub(super) struct Tracker {
     pub uid: Option<String>,
     pub adopted: Option<Adopted>,
-    /// A changed description from the network, and since when it has stayed the same.
-    candidate: Option<(Digest, Instant)>,
+    settling: Settling,
+    /// A reading that has settled, and why it is not adopted.
+    held: Option<(Reading, Condition)>,
     inputs: Option<Inputs>,
-    attempt: Option<Job<Result<(Catalog, Digest), discover::Error>>>,
+    attempt: Option<Job<Result<Reading, discover::Error>>>,
     /// How the latest attempt on these inputs ended.
     result: Option<Result<(), String>>,
     failures: u32,
@@ -43,6 +48,8 @@ pub(super) struct Tracker {
 pub(super) struct Adopted {
     pub catalog: Arc<Catalog>,
     pub fingerprint: Digest,
+    /// What it was read from. 0.1.0 did not keep that.
+    pub description: Option<Archive>,
     settings: Option<Digest>,
 }
 
@@ -56,10 +63,15 @@ struct Inputs {
 }
 
 impl Inputs {
+    /// Those that decide what is read.
+    fn read(&self) -> (&Digest, &Option<String>) {
+        (&self.settings, &self.config_map)
+    }
+
     fn of(source: &Source, settings: Digest, view: &View) -> Self {
         let config_map = match source.spec.description() {
             Description::ConfigMap(reference) => view.config_maps.get(&reference.name),
-            _ => None,
+            Description::Url(_) | Description::McpBackend | Description::GraphqlBackend => None,
         };
         let secret = source
             .spec
@@ -80,13 +92,17 @@ impl Tracker {
         let status = source.status.clone().unwrap_or_default();
         let adopted = status.latest_fingerprint().cloned().and_then(|fingerprint| {
             let catalog = Arc::new(archives.read(&fingerprint).ok()?);
-            Some(Adopted { catalog, fingerprint, settings: status.discovered_with })
+            let stored =
+                |digest| Some(Archive { bytes: archives.bytes(&digest).ok()?.to_vec(), digest });
+            let description = status.description.and_then(stored);
+            Some(Adopted { catalog, fingerprint, description, settings: status.discovered_with })
         });
         Self {
             uid: source.uid(),
             is_inherited: adopted.is_some(),
             adopted,
-            candidate: None,
+            settling: Settling::default(),
+            held: None,
             inputs: None,
             attempt: None,
             result: None,
@@ -99,7 +115,8 @@ impl Tracker {
 
     /// For a Source that is suspended, or not honoured.
     pub(super) fn rest(&mut self) {
-        (self.inputs, self.attempt, self.candidate) = (None, None, None);
+        (self.inputs, self.attempt, self.held) = (None, None, None);
+        self.settling = Settling::default();
     }
 
     pub(super) fn advance(
@@ -108,36 +125,58 @@ impl Tracker {
         view: &View,
         source: &Arc<Source>,
         words: &Words,
+        may_adopt: impl Fn(&Catalog) -> Result<(), Condition>,
     ) {
         let settings = source.spec.discovery_settings(words);
         let inputs = Inputs::of(source, settings.clone(), view);
+        let mut settled = self.held.take().map(|(reading, _)| reading);
         if self.inputs.as_ref() != Some(&inputs) {
-            self.is_inherited &= self.inputs.replace(inputs).is_none();
+            let earlier = self.inputs.replace(inputs);
+            self.is_inherited &= earlier.is_none();
+            // `acceptRemoval` is an edit too, and must not have to wait for it to settle again.
+            settled = settled.filter(|_| {
+                earlier.as_ref().map(Inputs::read) == self.inputs.as_ref().map(Inputs::read)
+            });
             (self.attempt, self.result, self.failures, self.due) =
                 (None, None, 0, Some(Instant::now()));
         }
         if let Some(result) = Job::collect(&mut self.attempt) {
             self.is_inherited = false;
             self.failures = if result.is_ok() { 0 } else { self.failures + 1 };
-            let considered = result.map(|(catalog, fingerprint)| {
-                self.consider(source, catalog, fingerprint, settings)
-            });
-            self.result = Some(considered.map_err(|error| error.to_string()));
+            self.result = Some(result.as_ref().map(drop).map_err(ToString::to_string));
+            let was_held = settled.take();
+            settled =
+                result.ok().and_then(|reading| self.settled(source, reading, was_held, &settings));
             self.due = self.wait(source).map(|wait| Instant::now() + wait);
+        }
+        if let Some(reading) = settled {
+            match may_adopt(&reading.catalog) {
+                Ok(()) => self.adopt(reading, settings),
+                Err(refusal) => self.held = Some((reading, refusal)),
+            }
         }
         if self.attempt.is_none() && self.due.is_some_and(|due| scope.is_due(due)) {
             self.due = Some(Instant::now() + SLOWEST_RETRY);
-            let attempt = discover(scope.context.clone(), source.clone(), words.clone());
+            let previous = self.adopted.as_ref().map(
+                |Adopted { catalog, fingerprint, description, .. }| {
+                    (
+                        Previous { catalog: catalog.clone(), description: description.clone() },
+                        fingerprint.clone(),
+                    )
+                },
+            );
+            let attempt =
+                discover(scope.context.client.clone(), source.clone(), words.clone(), previous);
             self.attempt = Some(Job::spawn(&scope.wake, attempt));
         }
     }
 
     pub(super) fn discovered(&self, source: &Source, words: &Words) -> Option<Discovered> {
-        let Adopted { catalog, fingerprint, settings } = self.adopted.as_ref()?;
+        let Adopted { catalog, fingerprint, settings, .. } = self.adopted.as_ref()?;
         let is_unread = self.inputs.is_some() && self.result.is_none();
         let freshness = if *settings != Some(source.spec.discovery_settings(words)) {
             Freshness::Superseded
-        } else if is_unread || self.candidate.is_some() {
+        } else if is_unread || self.settling.holds_contracts() || self.held.is_some() {
             Freshness::Changing
         } else {
             Freshness::Current
@@ -150,6 +189,7 @@ impl Tracker {
         let (adopted, stored) = (self.adopted.as_ref()?, source.status.as_ref()?);
         (*stored.latest_fingerprint()? != adopted.fingerprint).then(|| SourceStatus {
             next_fingerprint: Some(adopted.fingerprint.clone()),
+            description: adopted.description.as_ref().map(|it| it.digest.clone()),
             discovered_with: adopted.settings.clone(),
             last_change: self.last_change.clone(),
             lost_operations: self.lost.clone(),
@@ -158,10 +198,7 @@ impl Tracker {
     }
 
     pub(super) fn status(&self, source: &Source, honoured: &Condition) -> SourceStatus {
-        let stored = source
-            .status
-            .as_ref()
-            .filter(|s| Some(s.observed.observed_generation) == source.metadata.generation);
+        let stored = status::current(source);
         if let Some(stored) = stored.filter(|_| self.is_inherited && self.attempt.is_some()) {
             return stored.clone();
         }
@@ -173,6 +210,7 @@ impl Tracker {
             observed: Observed::new(source.metadata.generation, &condition),
             fingerprint: adopted.map(|adopted| adopted.fingerprint.clone()),
             next_fingerprint: None,
+            description: adopted.and_then(|it| Some(it.description.as_ref()?.digest.clone())),
             discovered_with: adopted.and_then(|adopted| adopted.settings.clone()),
             operations: counts.map(|(all, _)| all),
             unsupported: counts.map(|(all, usable)| all - usable.total()),
@@ -187,8 +225,8 @@ impl Tracker {
         let interval = source.spec.interval();
         let wait = if self.failures > 0 {
             Duration::from_secs(1 << (self.failures - 1).min(5)).min(SLOWEST_RETRY)
-        } else if self.candidate.is_some() {
-            (source.spec.settle() / 4).max(Duration::from_millis(500))
+        } else if let Some(soon) = self.settling.next_reading(source.spec.settle()) {
+            soon
         } else if matches!(source.spec.description(), Description::ConfigMap(_)) {
             return None;
         } else {
@@ -197,28 +235,41 @@ impl Tracker {
         Some(wait.min(interval))
     }
 
-    fn consider(
+    /// The reading, if it differs from the adopted catalog and need not settle any longer.
+    fn settled(
         &mut self,
         source: &Source,
-        catalog: Catalog,
-        fingerprint: Digest,
+        reading: Reading,
+        held: Option<Reading>,
+        settings: &Digest,
+    ) -> Option<Reading> {
+        let mut settling = std::mem::take(&mut self.settling);
+        let Some(adopted) = &mut self.adopted else { return Some(reading) };
+        if adopted.fingerprint == reading.fingerprint {
+            // Bytes that change and read the same, as with a timestamp, are not stored each time.
+            adopted.description.get_or_insert(reading.description);
+            adopted.settings = Some(settings.clone());
+            return None;
+        }
+        // A person's edit does not come and go as a deploy does.
+        let is_an_edit = adopted.settings.as_ref() != Some(settings)
+            || matches!(source.spec.description(), Description::ConfigMap(_));
+        if is_an_edit || held.is_some_and(|held| held.new_contracts == reading.new_contracts) {
+            return Some(reading);
+        }
+        let prose = || Difference::Prose(reading.fingerprint.clone());
+        let difference = reading.new_contracts.clone().map_or_else(prose, Difference::Contracts);
+        let has_settled = settling.has_settled(difference, source.spec.settle(), Instant::now());
+        self.settling = settling;
+        has_settled.then_some(reading)
+    }
+
+    fn adopt(
+        &mut self,
+        Reading { catalog, fingerprint, description, .. }: Reading,
         settings: Digest,
     ) {
-        let since = self.candidate.take().filter(|(seen, _)| *seen == fingerprint);
-        let since = since.map_or_else(Instant::now, |(_, since)| since);
-        let settings = Some(settings);
-        if let Some(adopted) = &mut self.adopted {
-            if adopted.fingerprint == fingerprint {
-                adopted.settings = settings;
-                return;
-            }
-            // A vendor's rolling deploy shows old, new, old. A person's edit does not.
-            let is_an_edit = adopted.settings != settings
-                || matches!(source.spec.description(), Description::ConfigMap(_));
-            if !is_an_edit && since.elapsed() < source.spec.settle() {
-                self.candidate = Some((fingerprint, since));
-                return;
-            }
+        if let Some(adopted) = &self.adopted {
             self.last_change = Some(summary(&CatalogDiff::between(&adopted.catalog, &catalog)));
             let keys: HashSet<_> =
                 catalog.operations().iter().map(|operation| &operation.key).collect();
@@ -231,19 +282,27 @@ impl Tracker {
         }
         self.lost.retain(|name| catalog.by_name(name).is_none());
         self.lost.truncate(MAX_LOST_OPERATIONS);
-        self.adopted = Some(Adopted { catalog: Arc::new(catalog), fingerprint, settings });
+        self.adopted = Some(Adopted {
+            catalog,
+            fingerprint,
+            description: Some(description),
+            settings: Some(settings),
+        });
     }
 
     fn condition(&self, source: &Source) -> Condition {
-        let evaluation = if self.adopted.is_some() { "; the last good catalog stands" } else { "" };
+        let fallback = if self.adopted.is_some() { "; the last good catalog stands" } else { "" };
+        if let Some((_, refusal)) = &self.held {
+            return refusal.clone();
+        }
         match (&self.result, &self.adopted) {
             _ if source.spec.suspend => {
-                Reason::Suspended.because(format!("discovery is suspended{evaluation}"))
+                Reason::Suspended.because(format!("discovery is suspended{fallback}"))
             }
             (Some(Err(error)), _) => {
-                Reason::DiscoveryFailed.because(format!("{error}{evaluation}"))
+                Reason::DiscoveryFailed.because(format!("{error}{fallback}"))
             }
-            (Some(Ok(())), _) if self.candidate.is_some() => Reason::Settling.because(format!(
+            (Some(Ok(())), _) if self.settling.holds_contracts() => Reason::Settling.because(format!(
                 "the description has changed, and is adopted once it has stayed the same for {}",
                 String::from(countersign_contract::Duration(source.spec.settle()))
             )),

@@ -1,94 +1,80 @@
 //! Applies a customer's objects, and only when they differ. What others add to them is left alone.
 
-use std::collections::BTreeMap;
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::fmt::Debug;
 
 use countersign_api::names::{FIELD_MANAGER, INSTALLATION_LABEL};
-use countersign_api::resources::{Condition, Installation, Reason};
+use countersign_api::resources::{Condition, Reason};
 use countersign_contract::Digest;
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Customer, manifests, refused};
-use crate::kinds::{self, Child};
+use super::customer::{Customer, refused};
+use crate::pods;
+use crate::requests::delete;
+use crate::view::Cached;
 
 /// Shows when a field has left the manifest, which comparing with the live object cannot.
 const APPLIED_ANNOTATION: &str = "countersign.dev/applied";
 
 /// For each kind, the manifest and the live version that are known to agree.
 #[derive(Default)]
-pub(super) struct Children(BTreeMap<Child, (Digest, Option<String>)>);
+pub(super) struct Children(HashMap<TypeId, (Digest, Option<String>)>);
 
 impl Children {
-    /// Returns whether it changed an object that was already there.
-    pub(super) async fn ensure(
+    /// Each child has the customer's name. With no manifest, the customer should not have one.
+    pub(super) async fn ensure<K>(
         &mut self,
         customer: Customer<'_>,
-        kind: Child,
-        mut manifest: Value,
-    ) -> Result<bool, Condition> {
-        let installation = &customer.plan.installation;
-        let hash = Digest::of(&manifest);
-        let live = customer.view.child(kind, customer.name);
-        if live
-            .is_some_and(|live| self.0.get(&kind) == Some(&(hash.clone(), live.resource_version())))
-        {
-            return Ok(false);
+        manifest: Option<K>,
+    ) -> Result<(), Condition>
+    where
+        K: Cached + Clone + Debug + Serialize + DeserializeOwned,
+    {
+        let Customer { scope, view, name, plan, .. } = customer;
+        let (live, kind) = ((K::SHELF.get)(view).get(name), K::kind(&()));
+        let refused = |error| refused(&kind, &error);
+        let Some(mut manifest) = manifest else {
+            return match live.filter(|live| pods::is_owned_by(live.as_ref(), &plan.installation)) {
+                Some(_) => delete(&scope.api::<K>(), name).await.map_err(refused),
+                None => Ok(()),
+            };
+        };
+        let mut agreed = (Digest::of(&manifest), live.and_then(|live| live.resource_version()));
+        if live.is_some() && self.0.get(&TypeId::of::<K>()) == Some(&agreed) {
+            return Ok(());
         }
-        let (name, resource) = (kind.name(customer.name), kind.resource());
-        let metadata = &mut manifest["metadata"];
-        metadata["name"] = json!(name);
-        metadata["labels"] = manifests::labels(customer.name);
-        metadata["annotations"][APPLIED_ANNOTATION] = json!(hash);
-        metadata["ownerReferences"] = json!([installation.controller_owner_ref(&())]);
-        if let Some(live) = live.filter(|live| is_within(&manifest, &json!(live))) {
-            self.0.insert(kind, (hash, live.resource_version()));
-            return Ok(false);
-        }
-
-        let context = &customer.scope.context;
-        let api = kind.api(&context.client, &customer.scope.namespace);
-        let refused = |error| refused(&resource.kind, &error);
-        if live.is_none() {
-            let existing = api.get_metadata_opt(&name).await.map_err(refused)?;
+        let mut annotations = manifest.annotations().clone();
+        annotations.insert(APPLIED_ANNOTATION.to_owned(), agreed.0.to_string());
+        *manifest.meta_mut() = ObjectMeta {
+            annotations: Some(annotations),
+            ..pods::child_metadata(&plan.installation, name)
+        };
+        if !live.is_some_and(|live| is_within(&json!(manifest), &json!(live))) {
+            let api = scope.api::<K>();
+            let existing = if live.is_none() {
+                api.get_metadata_opt(name).await.map_err(refused)?
+            } else {
+                None
+            };
             if existing.is_some_and(|other| !other.labels().contains_key(INSTALLATION_LABEL)) {
                 return Err(Reason::NameTaken.because(format!(
-                    "the {} {name} is not Countersign's; delete it, or give the Installation another name",
-                    resource.kind
+                    "the {kind} {name} is not Countersign's; delete it, or give the Installation another name"
                 )));
             }
+            let parameters = PatchParams::apply(FIELD_MANAGER).force();
+            let applied =
+                api.patch(name, &parameters, &Patch::Apply(manifest)).await.map_err(refused)?;
+            agreed.1 = applied.resource_version();
+            scope.context.cache.put(applied);
         }
-        (manifest["apiVersion"], manifest["kind"]) =
-            (json!(resource.api_version), json!(resource.kind));
-        let parameters = PatchParams::apply(FIELD_MANAGER).force();
-        let applied =
-            api.patch(&name, &parameters, &Patch::Apply(manifest)).await.map_err(refused)?;
-        self.0.insert(kind, (hash, applied.resource_version()));
-        context.cache.put_on(applied, |view| view.children_mut(kind));
-        Ok(live.is_some())
-    }
-
-    pub(super) async fn remove(
-        &mut self,
-        customer: Customer<'_>,
-        kind: Child,
-    ) -> Result<(), Condition> {
-        let live = customer.view.child(kind, customer.name);
-        if live.is_some_and(|live| is_owned_by(live, &customer.plan.installation)) {
-            let api = kind.api(&customer.scope.context.client, &customer.scope.namespace);
-            kinds::delete(&api, &kind.name(customer.name))
-                .await
-                .map_err(|error| refused(&kind.resource().kind, &error))?;
-        }
+        self.0.insert(TypeId::of::<K>(), agreed);
         Ok(())
     }
-}
-
-pub(super) fn is_owned_by(child: &DynamicObject, installation: &Installation) -> bool {
-    child
-        .owner_references()
-        .iter()
-        .any(|owner| Some(&owner.uid) == installation.metadata.uid.as_ref())
 }
 
 /// Whether the live object has everything that the manifest asks for. It may have more.

@@ -3,13 +3,14 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use kube::api::DynamicObject;
 use tokio::time::Instant;
 
-use super::{Customer, pod};
+use super::customer::Customer;
 use crate::job::Job;
+use crate::pods;
 
 /// Most rolls are over by then, and never have their pods listed.
 const PERIOD: Duration = Duration::from_secs(15);
@@ -33,7 +34,7 @@ impl Diagnosis {
     pub(super) fn fault(
         slot: &mut Option<Self>,
         customer: Customer,
-        deployment: &DynamicObject,
+        deployment: &Deployment,
     ) -> Option<String> {
         let generation = deployment.metadata.generation;
         let fresh = || Self { generation, due: Instant::now() + PERIOD, job: None, fault: None };
@@ -51,8 +52,8 @@ impl Diagnosis {
     }
 }
 
-async fn examine(pods: Api<Pod>, installation: String) -> Option<String> {
-    let pods = pods.list(&pod::of(&installation)).await.ok()?;
+async fn examine(api: Api<Pod>, installation: String) -> Option<String> {
+    let pods = api.list(&pods::of(&installation)).await.ok()?;
     let staying = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     let mut containers = staying.filter_map(|pod| pod.status?.container_statuses).flatten();
     containers.find_map(|container| {

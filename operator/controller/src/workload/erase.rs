@@ -9,18 +9,17 @@ use countersign_api::resources::{Installation, InstallationSettings, Product};
 use countersign_api::seal::Trust;
 use countersign_contract::Digest;
 use countersign_contract::config::{RuntimeConfig, SecretKeyRef};
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::batch::v1::{Job, JobSpec};
+use k8s_openapi::api::core::v1::{Container, Pod, PodTemplateSpec};
 use kube::ResourceExt;
-use kube::api::PostParams;
-use serde_json::{Value, json};
+use kube::api::{ObjectMeta, PostParams};
 
-use super::manifests::without_nulls;
-use super::pod::{self, CONFIG_ANNOTATION, Layout};
-use crate::Options;
-use crate::reconcile::Scope;
+use super::pod::{CONFIG_ANNOTATION, Layout};
+use crate::options::Options;
+use crate::pods;
+use crate::scope::Scope;
 
-const KEEP_FINISHED_SECONDS: u32 = 24 * 3600;
+const KEEP_FINISHED_SECONDS: i32 = 24 * 3600;
 
 /// Returns false while the customer's pods are still finishing calls, which would leave new rows.
 pub(crate) async fn erase(
@@ -36,7 +35,6 @@ pub(crate) async fn erase(
         return Ok(false);
     }
     let job = job(&scope.context.options, &decision, &deleted.settings(product));
-    let job: Job = serde_json::from_value(job).map_err(kube::Error::SerdeError)?;
     match scope.api::<Job>().create(&PostParams::default(), &job).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(true),
         created => created.map(|_| true),
@@ -45,12 +43,12 @@ pub(crate) async fn erase(
 
 /// A new customer may already have the name, but not the id.
 async fn has_pods(scope: &Scope, installation: &Decision) -> kube::Result<bool> {
-    let pods = scope.api::<Pod>().list_metadata(&pod::of(&installation.object)).await?;
+    let pods = scope.api::<Pod>().list_metadata(&pods::of(&installation.object)).await?;
     let mut configs = pods.iter().filter_map(|pod| pod.annotations().get(CONFIG_ANNOTATION));
     Ok(configs.any(|config| config.contains(&installation.installation_id())))
 }
 
-fn job(options: &Options, decision: &Decision, settings: &InstallationSettings) -> Value {
+fn job(options: &Options, decision: &Decision, settings: &InstallationSettings) -> Job {
     let config = RuntimeConfig {
         product: String::new(),
         installation: decision.object.clone(),
@@ -67,23 +65,19 @@ fn job(options: &Options, decision: &Decision, settings: &InstallationSettings) 
         sqlite_file: None,
         serving: settings.serving.clone(),
     };
-    let secrets: Vec<_> = settings
-        .serving
-        .store
-        .iter()
-        .flat_map(|store| store.secret_names())
-        .map(str::to_owned)
-        .collect();
-    let image = settings.image.as_ref().unwrap_or(&options.runtime_image);
-    let mut template = Layout::new(config, secrets.iter()).template(
-        options,
-        settings,
-        image,
-        &["--erase".to_owned()],
-    );
-    template["spec"]["restartPolicy"] = json!("OnFailure");
-    without_nulls(json!({
-        "metadata": {"name": format!("erase-{}", decision.installation_id())},
-        "spec": {"template": template, "ttlSecondsAfterFinished": KEEP_FINISHED_SECONDS},
-    }))
+    let mut layout = Layout::new(config);
+    for name in settings.serving.store.iter().flat_map(|store| store.secret_names()) {
+        layout.add_secret(name, false);
+    }
+    let image = settings.image.clone().or(Some(options.runtime_image.clone()));
+    let container = Container { image, args: Some(vec!["--erase".into()]), ..Container::default() };
+    let (metadata, mut pod) = layout.into_pod(options, settings, container);
+    pod.restart_policy = Some("OnFailure".into());
+    let spec = JobSpec {
+        template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) },
+        ttl_seconds_after_finished: Some(KEEP_FINISHED_SECONDS),
+        ..JobSpec::default()
+    };
+    let name = Some(format!("erase-{}", decision.installation_id()));
+    Job { metadata: ObjectMeta { name, ..ObjectMeta::default() }, spec: Some(spec), status: None }
 }

@@ -1,10 +1,12 @@
 //! Makes each customer's pods, Service and keys match the plan.
 
 mod children;
+mod customer;
+mod deployment;
 mod diagnosis;
 mod erase;
-mod manifests;
 mod mounts;
+mod network;
 mod pod;
 mod report;
 mod secrets;
@@ -15,20 +17,22 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use countersign_api::Outcome;
-use countersign_api::decide::{Plan, Runtime};
+use countersign_api::decide::Runtime;
 use countersign_api::resources::{Condition, InstallationStatus, Reason, some_of};
-pub(crate) use erase::erase;
 use kube::ResourceExt;
 use tokio::time::Instant;
-use tracing::warn;
-pub(crate) use upgrades::Upgrades;
 
 use self::children::Children;
+use self::customer::{Customer, refused};
+pub(crate) use self::erase::erase;
+use self::mounts::Mounts;
 use self::report::Reporter;
 use self::upgrades::Slot;
-use crate::cache::View;
-use crate::kinds::Child;
-use crate::reconcile::{Scope, explain, run_all};
+use crate::pods;
+use crate::requests::run_all;
+use crate::scope::Scope;
+use crate::stops::Stops;
+use crate::view::View;
 
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -39,132 +43,94 @@ pub(crate) struct Workloads(BTreeMap<Option<String>, Workload>);
 #[derive(Default)]
 struct Workload {
     children: Children,
+    mounts: Mounts,
     reporter: Reporter,
     upgrade: Option<Slot>,
 }
 
-/// One customer, during one pass.
-#[derive(Clone, Copy)]
-struct Customer<'a> {
-    scope: &'a Scope,
-    view: &'a View,
-    outcome: &'a Outcome,
-    name: &'a str,
-    plan: &'a Plan,
-    /// Whether the decisions behind the plan are in the stored history.
-    is_recorded: bool,
-}
-
 impl Workloads {
-    /// One customer's trouble is that customer's status, and holds back nobody else.
+    /// One customer's trouble is that customer's status, and holds back nobody else. The outcome's
+    /// records must have been stored.
     pub(crate) async fn sync(
         &mut self,
         scope: &Scope,
         view: &View,
         outcome: &Outcome,
+        stops: &Stops,
     ) -> BTreeMap<String, InstallationStatus> {
-        let mut writes = Vec::new();
-        for (customer, workload) in self.pair(scope, view, outcome) {
-            writes.push(async move { (customer.name.to_owned(), workload.sync(customer).await) });
-        }
-        run_all(writes).await.into_iter().collect()
-    }
-
-    /// A Block must work even while nothing can be recorded. Lifting one waits for its record.
-    pub(crate) async fn restrict_only(&mut self, scope: &Scope, view: &View, outcome: &Outcome) {
-        let mut writes = Vec::new();
-        for (customer, workload) in self.pair(scope, view, outcome) {
-            let customer = Customer { is_recorded: false, ..customer };
-            writes.push(mounts::restrict_if_deployed(customer, &mut workload.children));
-        }
-        for error in run_all(writes).await.into_iter().filter_map(Result::err) {
-            warn!(%error, "cannot restrict a customer");
-        }
-    }
-
-    fn pair<'a>(
-        &'a mut self,
-        scope: &'a Scope,
-        view: &'a View,
-        outcome: &'a Outcome,
-    ) -> Vec<(Customer<'a>, &'a mut Workload)> {
         let customers = outcome.installations.iter().map(|(name, plan)| Customer {
             scope,
             view,
             outcome,
             name,
             plan,
-            is_recorded: true,
         });
-        let living = customers
-            .filter(|customer| customer.plan.installation.metadata.deletion_timestamp.is_none());
-        let by_uid: BTreeMap<_, _> =
-            living.map(|customer| (customer.plan.installation.uid(), customer)).collect();
+        let living =
+            customers.filter(|it| it.plan.installation.metadata.deletion_timestamp.is_none());
+        let by_uid: BTreeMap<_, _> = living.map(|it| (it.plan.installation.uid(), it)).collect();
         self.0.retain(|uid, _| by_uid.contains_key(uid));
         for uid in by_uid.keys() {
             self.0.entry(uid.clone()).or_default();
         }
-        by_uid.into_values().zip(self.0.values_mut()).collect()
+        let mut writes = Vec::new();
+        for (customer, workload) in by_uid.into_values().zip(self.0.values_mut()) {
+            writes.push(
+                async move { (customer.name.to_owned(), workload.sync(customer, stops).await) },
+            );
+        }
+        run_all(writes).await.into_iter().collect()
     }
 }
 
 impl Workload {
-    async fn sync(&mut self, customer: Customer<'_>) -> InstallationStatus {
+    async fn sync(&mut self, customer: Customer<'_>, stops: &Stops) -> InstallationStatus {
         let deployed = match &customer.plan.runtime {
             Some(runtime) => self.deploy(customer, runtime).await,
-            None => mounts::restrict_if_deployed(customer, &mut self.children).await,
+            None => self.mounts.update_if_deployed(customer).await,
         };
         let trouble = deployed.err();
         if trouble.as_ref().is_some_and(|trouble| trouble.reason != Reason::SecretNotFound) {
             customer.scope.wake_at(Instant::now() + RETRY);
         }
-        // Past this pass's view, which is older than what was just applied.
+        // Past this reconcile's view, which is older than what was just applied.
         let Scope { context, namespace, .. } = customer.scope;
-        let deployment = context
-            .cache
-            .read(namespace, |view| view.child(Child::Deployment, customer.name).cloned());
-        let deployment = deployment
-            .filter(|deployment| children::is_owned_by(deployment, &customer.plan.installation));
-        if deployment.as_deref().is_none_or(report::is_rolled_out) {
+        let deployment =
+            context.cache.read(namespace, |view| view.deployments.get(customer.name).cloned());
+        let deployment =
+            deployment.filter(|it| pods::is_owned_by(it.as_ref(), &customer.plan.installation));
+        if deployment.as_deref().is_none_or(deployment::is_rolled_out) {
             self.upgrade = None;
         }
-        self.reporter.status(customer, deployment.as_deref(), trouble)
+        let confirmation = stops.confirm([(customer.name, &customer.plan.restrictions)]);
+        self.reporter.status(customer, deployment.as_deref(), trouble, &confirmation)
     }
 
     async fn deploy(&mut self, customer: Customer<'_>, runtime: &Runtime) -> Result<(), Condition> {
-        let missing: Vec<_> = runtime
-            .secrets
-            .iter()
-            .filter(|name| !customer.view.secrets.contains_key(*name))
-            .collect();
+        let missing =
+            some_of(runtime.secrets.iter().filter(|it| !customer.view.secrets.contains_key(*it)));
         if !missing.is_empty() {
-            mounts::restrict_if_deployed(customer, &mut self.children).await?;
-            return Err(Reason::SecretNotFound
-                .because(format!("there is no Secret {}; create it", some_of(missing))));
+            self.mounts.update_if_deployed(customer).await?;
+            return Err(
+                Reason::SecretNotFound.because(format!("there is no Secret {missing}; create it"))
+            );
         }
+        let mut generated = Ok(());
         for name in &runtime.generated_secrets {
-            secrets::ensure(customer, name, &runtime.config.installation_id)
-                .await
-                .map_err(|error| refused("Secret", &error))?;
+            generated = generated
+                .and(secrets::ensure(customer, name, &runtime.config.installation_id).await);
         }
-        mounts::restrict(customer, &mut self.children).await?;
-        let image = upgrades::image(customer, runtime, &mut self.upgrade);
-        for (kind, manifest) in manifests::all(customer, runtime, image.as_deref()) {
-            match manifest {
-                Some(manifest) => self.children.ensure(customer, kind, manifest).await.map(drop)?,
-                None => self.children.remove(customer, kind).await?,
-            }
-        }
-        Ok(())
-    }
-}
+        // Even so: a key that was deleted must leave the pods though no new one can be made.
+        self.mounts.update(customer).await?;
+        generated.map_err(|error| refused("Secret", &error))?;
 
-fn refused(kind: &str, error: &kube::Error) -> Condition {
-    let why = match error {
-        kube::Error::Api(status) if status.code == 404 => {
-            "the cluster does not have that kind; install its CRD".to_owned()
+        let Self { children, upgrade, .. } = self;
+        children.ensure(customer, network::policy(customer)).await?;
+        children.ensure(customer, Some(network::service(customer.name))).await?;
+        if let Some(image) = upgrades::image(customer, runtime, upgrade) {
+            children.ensure(customer, Some(deployment::of(customer, runtime, &image))).await?;
         }
-        other => explain(other),
-    };
-    Reason::WorkloadRefused.because(format!("cannot write the customer's {kind}: {why}"))
+        children.ensure(customer, Some(deployment::disruption_budget(customer.name))).await?;
+        children.ensure(customer, network::ingress(customer)).await?;
+        children.ensure(customer, network::http_route(customer)).await
+    }
 }

@@ -1,23 +1,31 @@
 //! A runtime's pod. It meets the `restricted` Pod Security level and cannot reach the API server.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use countersign_api::archives::CHUNK_KEY;
 use countersign_api::decide::Runtime;
-use countersign_api::names::INSTALLATION_LABEL;
-use countersign_api::resources::InstallationSettings;
+use countersign_api::resources::{InstallationSettings, Scheduling};
 use countersign_contract::config::{GLIBC_TUNABLES, RuntimeConfig};
-use kube::api::ListParams;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{
+    Capabilities, ConfigMapProjection, ConfigMapVolumeSource, Container, ContainerPort,
+    DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, HTTPGetAction, KeyToPath,
+    LocalObjectReference, ObjectFieldSelector, PersistentVolumeClaimVolumeSource,
+    PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ProjectedVolumeSource,
+    ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext, Volume, VolumeMount,
+    VolumeProjection,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::ObjectMeta;
+use serde_json::json;
 
-use super::{Customer, manifests};
-use crate::Options;
-use crate::kinds::Child;
+use super::customer::Customer;
+use super::network::PORT_NAME;
+use crate::options::Options;
+use crate::pods::{self, METRICS_PORT, PORT};
+use crate::stops::config_map;
 
-pub(super) const PORT: u16 = 8080;
-pub(super) const METRICS_PORT: u16 = 9090;
 pub(super) const CONTAINER: &str = "runtime";
-pub(super) const RESTRICTIONS_KEY: &str = "restrictions.json";
 pub(super) const PACKAGE_ANNOTATION: &str = "countersign.dev/package";
 pub(super) const VERSION_ANNOTATION: &str = "countersign.dev/version";
 pub(super) const DIGEST_ANNOTATION: &str = "countersign.dev/digest";
@@ -28,7 +36,7 @@ const ROOT: &str = "/etc/countersign";
 const CONFIG_FILE: &str = "/etc/countersign/config/config.json";
 const STORE_DIRECTORY: &str = "/var/lib/countersign";
 /// The image's, which has to write to a store's volume.
-const GROUP: u32 = 65532;
+const GROUP: i64 = 65532;
 const DEFAULT_CALL_SECONDS: u64 = 30;
 /// The runtime's own five seconds of serving on, and some to spare.
 const SHUTDOWN_SECONDS: u64 = 15;
@@ -36,161 +44,212 @@ const SHUTDOWN_SECONDS: u64 = 15;
 /// A pod's volumes, and the configuration that says where they are mounted.
 pub(super) struct Layout {
     config: RuntimeConfig,
-    volumes: Vec<Value>,
-    mounts: Vec<Value>,
+    volumes: Vec<Volume>,
+    mounts: Vec<VolumeMount>,
 }
 
-/// Lists a customer's pods that have not ended.
-pub(super) fn of(installation: &str) -> ListParams {
-    ListParams::default()
-        .labels(&format!("{INSTALLATION_LABEL}={installation}"))
-        .fields("status.phase!=Failed,status.phase!=Succeeded")
-}
-
-pub(super) fn serving(customer: Customer, runtime: &Runtime, image: &str) -> Value {
+pub(super) fn serving(customer: Customer, runtime: &Runtime, image: &str) -> PodTemplateSpec {
     let settings = &customer.plan.settings;
-    let mut layout = Layout::new(
-        runtime.config.clone(),
-        runtime.secrets.iter().chain(&runtime.generated_secrets),
-    );
+    let mut layout = Layout::new(runtime.config.clone());
+    // The kubelet empties an optional volume when its Secret is deleted, and starts a pod without
+    // it. Otherwise a deleted key would go on working, and keep the next pod from starting.
+    runtime.secrets.iter().for_each(|name| layout.add_secret(name, true));
+    for name in &runtime.generated_secrets {
+        layout.add_secret(name, *name != runtime.config.signing_key.name);
+    }
     layout.add_package(
         &customer.outcome.archives.chunk_names(&runtime.frozen.digest).unwrap_or_default(),
     );
-    layout.add_restrictions(&Child::ConfigMap.name(customer.name));
+    layout.add_restrictions(config_map::name(customer.name));
 
-    let listen =
-        [format!("--listen=0.0.0.0:{PORT}"), format!("--metrics-listen=0.0.0.0:{METRICS_PORT}")];
-    let mut template = layout.template(&customer.scope.context.options, settings, image, &listen);
-    template["metadata"]["labels"] = manifests::labels(customer.name);
-    let annotations = &mut template["metadata"]["annotations"];
-    annotations[PACKAGE_ANNOTATION] = json!(runtime.package);
-    annotations[VERSION_ANNOTATION] = json!(runtime.config.version);
-    annotations[DIGEST_ANNOTATION] = json!(runtime.frozen.digest);
-
+    let port = |name: &str, port: u16| ContainerPort {
+        name: Some(name.into()),
+        container_port: port.into(),
+        protocol: Some("TCP".into()),
+        ..ContainerPort::default()
+    };
+    let container = Container {
+        args: Some(vec![
+            format!("--listen=0.0.0.0:{PORT}"),
+            format!("--metrics-listen=0.0.0.0:{METRICS_PORT}"),
+        ]),
+        image: Some(image.into()),
+        ports: Some(vec![port(PORT_NAME, PORT), port("metrics", METRICS_PORT)]),
+        startup_probe: Some(probe("/readyz", 1, 120)),
+        readiness_probe: Some(probe("/readyz", 10, 3)),
+        liveness_probe: Some(probe("/healthz", 30, 4)),
+        ..Container::default()
+    };
+    let (mut metadata, mut spec) =
+        layout.into_pod(&customer.scope.context.options, settings, container);
+    metadata.labels = Some(pods::labels(customer.name));
+    metadata.annotations.get_or_insert_default().extend([
+        (PACKAGE_ANNOTATION.into(), runtime.package.clone()),
+        (VERSION_ANNOTATION.into(), runtime.config.version.clone()),
+        (DIGEST_ANNOTATION.into(), runtime.frozen.digest.to_string()),
+    ]);
     let timeout = settings.serving.limits.and_then(|limits| limits.timeout);
     let call_seconds = timeout.map_or(DEFAULT_CALL_SECONDS, |timeout| timeout.0.as_secs());
-    template["spec"]["terminationGracePeriodSeconds"] = json!(call_seconds + SHUTDOWN_SECONDS);
-    let container = &mut template["spec"]["containers"][0];
-    container["ports"] = json!([
-        {"name": "http", "containerPort": PORT, "protocol": "TCP"},
-        {"name": "metrics", "containerPort": METRICS_PORT, "protocol": "TCP"},
-    ]);
-    container["startupProbe"] = probe("/readyz", 1, 120);
-    container["readinessProbe"] = probe("/readyz", 10, 3);
-    container["livenessProbe"] = probe("/healthz", 30, 4);
-    template
+    spec.termination_grace_period_seconds = (call_seconds + SHUTDOWN_SECONDS).try_into().ok();
+    PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
 }
 
-fn probe(path: &str, period: u32, failures: u32) -> Value {
-    json!({
-        "httpGet": {"path": path, "port": "http"},
-        "periodSeconds": period,
-        "timeoutSeconds": 5,
-        "failureThreshold": failures,
-    })
+fn probe(path: &str, period: i32, failures: i32) -> Probe {
+    let port = IntOrString::String(PORT_NAME.into());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some(path.into()), port, ..HTTPGetAction::default() }),
+        period_seconds: Some(period),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(failures),
+        ..Probe::default()
+    }
 }
 
 impl Layout {
-    pub(super) fn new<'a>(
-        config: RuntimeConfig,
-        secrets: impl Iterator<Item = &'a String>,
-    ) -> Self {
+    pub(super) fn new(config: RuntimeConfig) -> Self {
         let mut layout = Self { config, volumes: Vec::new(), mounts: Vec::new() };
-        let field = json!({"fieldPath": format!("metadata.annotations['{CONFIG_ANNOTATION}']")});
-        layout.mount(
-            "config",
-            "config",
-            "downwardAPI",
-            json!({"items": [{"path": "config.json", "fieldRef": field}]}),
-        );
-        for (index, name) in secrets.enumerate() {
-            let source = json!({"secretName": name});
-            let path = layout.mount(
-                &format!("secret-{index}"),
-                &format!("secrets/{name}"),
-                "secret",
-                source,
-            );
-            layout.config.secrets.insert(name.clone(), path.into());
-        }
-        if let Some(volume) =
-            layout.config.serving.store.as_ref().and_then(|store| store.volume.as_ref())
+        let field_path = format!("metadata.annotations['{CONFIG_ANNOTATION}']");
+        let file = DownwardAPIVolumeFile {
+            path: "config.json".into(),
+            field_ref: Some(ObjectFieldSelector { field_path, api_version: None }),
+            ..DownwardAPIVolumeFile::default()
+        };
+        let source = DownwardAPIVolumeSource { items: Some(vec![file]), default_mode: None };
+        layout.mount("config", Volume { downward_api: Some(source), ..volume("config") });
+        if let Some(claim) = layout.config.serving.store.as_ref().and_then(|it| it.volume.as_ref())
         {
-            layout.volumes.push(
-                json!({"name": "store", "persistentVolumeClaim": {"claimName": volume.claim_name}}),
-            );
-            layout.mounts.push(json!({"name": "store", "mountPath": STORE_DIRECTORY}));
+            let claim = PersistentVolumeClaimVolumeSource {
+                claim_name: claim.claim_name.clone(),
+                read_only: None,
+            };
+            layout.volumes.push(Volume { persistent_volume_claim: Some(claim), ..volume("store") });
+            let (name, mount_path) = ("store".into(), STORE_DIRECTORY.into());
+            layout.mounts.push(VolumeMount { name, mount_path, ..VolumeMount::default() });
             layout.config.sqlite_file = Some(Path::new(STORE_DIRECTORY).join("store.sqlite"));
         }
         layout
     }
 
+    pub(super) fn add_secret(&mut self, name: &str, is_optional: bool) {
+        let (secret_name, optional) = (Some(name.into()), is_optional.then_some(true));
+        let secret =
+            Some(SecretVolumeSource { secret_name, optional, ..SecretVolumeSource::default() });
+        let volume = Volume { secret, ..volume(&format!("secret-{}", self.config.secrets.len())) };
+        let directory = self.mount(&format!("secrets/{name}"), volume);
+        self.config.secrets.insert(name.into(), directory);
+    }
+
     fn add_package(&mut self, chunks: &[String]) {
-        let source = |name| json!({"configMap": {"name": name, "items": [{"key": CHUNK_KEY, "path": name}]}});
-        let sources: Vec<_> = chunks.iter().map(source).collect();
-        let directory = self.mount("package", "package", "projected", json!({"sources": sources}));
-        self.config.package_files =
-            chunks.iter().map(|name| Path::new(&directory).join(name)).collect();
-    }
-
-    fn add_restrictions(&mut self, config_map: &str) {
+        let source = |name: &String| {
+            let item = KeyToPath { key: CHUNK_KEY.into(), path: name.clone(), mode: None };
+            let map =
+                ConfigMapProjection { name: name.clone(), items: Some(vec![item]), optional: None };
+            VolumeProjection { config_map: Some(map), ..VolumeProjection::default() }
+        };
+        let projected = ProjectedVolumeSource {
+            sources: Some(chunks.iter().map(source).collect()),
+            default_mode: None,
+        };
         let directory =
-            self.mount("restrictions", "restrictions", "configMap", json!({"name": config_map}));
-        self.config.restrictions_file = Some(Path::new(&directory).join(RESTRICTIONS_KEY));
+            self.mount("package", Volume { projected: Some(projected), ..volume("package") });
+        self.config.package_files = chunks.iter().map(|name| directory.join(name)).collect();
     }
 
-    fn mount(&mut self, name: &str, directory: &str, kind: &str, source: Value) -> String {
-        let path = format!("{ROOT}/{directory}");
-        self.volumes.push(json!({"name": name, kind: source}));
-        self.mounts.push(json!({"name": name, "mountPath": path, "readOnly": true}));
+    fn add_restrictions(&mut self, name: String) {
+        let config_map = Some(ConfigMapVolumeSource { name, ..ConfigMapVolumeSource::default() });
+        let directory = self.mount("restrictions", Volume { config_map, ..volume("restrictions") });
+        self.config.restrictions_file = Some(directory.join(config_map::KEY));
+    }
+
+    fn mount(&mut self, directory: &str, volume: Volume) -> PathBuf {
+        let (name, mount_path) = (volume.name.clone(), format!("{ROOT}/{directory}"));
+        let path = PathBuf::from(&mount_path);
+        self.mounts.push(VolumeMount {
+            name,
+            mount_path,
+            read_only: Some(true),
+            ..VolumeMount::default()
+        });
+        self.volumes.push(volume);
         path
     }
 
-    pub(super) fn template(
+    /// `own` has what is particular to this pod's container: its image, flags, ports and probes.
+    pub(super) fn into_pod(
         self,
         options: &Options,
         settings: &InstallationSettings,
-        image: &str,
-        flags: &[String],
-    ) -> Value {
-        let arguments =
-            [&["runtime".to_owned(), format!("--config={CONFIG_FILE}")], flags].concat();
-        let default_resources =
-            || json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "512Mi"}});
-        let pull_secrets: Vec<_> =
-            options.runtime_image_pull_secrets.iter().map(|name| json!({"name": name})).collect();
-        let mut spec = json!({
-            "automountServiceAccountToken": false,
+        own: Container,
+    ) -> (ObjectMeta, PodSpec) {
+        let command = ["runtime".to_owned(), format!("--config={CONFIG_FILE}")];
+        let tunables = EnvVar {
+            name: "GLIBC_TUNABLES".into(),
+            value: Some(GLIBC_TUNABLES.into()),
+            value_from: None,
+        };
+        let container = Container {
+            name: CONTAINER.into(),
+            image_pull_policy: Some(options.runtime_image_pull_policy.clone()),
+            args: Some(command.into_iter().chain(own.args.into_iter().flatten()).collect()),
+            env: Some(vec![tunables]),
+            resources: Some(settings.resources.clone().unwrap_or_else(default_resources)),
+            volume_mounts: Some(self.mounts),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            security_context: Some(SecurityContext {
+                allow_privilege_escalation: Some(false),
+                read_only_root_filesystem: Some(true),
+                capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+                ..SecurityContext::default()
+            }),
+            ..own
+        };
+        let pull_secrets = options.runtime_image_pull_secrets.iter().cloned();
+        let pull_secrets: Vec<_> = pull_secrets.map(|name| LocalObjectReference { name }).collect();
+        let Scheduling {
+            node_selector,
+            tolerations,
+            affinity,
+            topology_spread_constraints: spread,
+            priority_class_name,
+        } = settings.scheduling.clone().unwrap_or_default();
+        let spec = PodSpec {
+            automount_service_account_token: Some(false),
             // Other customers' Services would show in the environment.
-            "enableServiceLinks": false,
-            "imagePullSecrets": (!pull_secrets.is_empty()).then_some(pull_secrets),
+            enable_service_links: Some(false),
+            image_pull_secrets: (!pull_secrets.is_empty()).then_some(pull_secrets),
             // The image names its user. Some clusters assign one, and refuse a pod that has its own.
-            "securityContext": {
-                "runAsNonRoot": true,
-                "fsGroup": settings.volume().map(|_| GROUP),
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            "volumes": self.volumes,
-            "containers": [{
-                "name": CONTAINER,
-                "image": image,
-                "imagePullPolicy": options.runtime_image_pull_policy,
-                "args": arguments,
-                "env": [{"name": "GLIBC_TUNABLES", "value": GLIBC_TUNABLES}],
-                "resources": settings.resources.as_ref().map_or_else(default_resources, |given| json!(given)),
-                "volumeMounts": self.mounts,
-                "terminationMessagePolicy": "FallbackToLogsOnError",
-                "securityContext": {
-                    "allowPrivilegeEscalation": false,
-                    "readOnlyRootFilesystem": true,
-                    "capabilities": {"drop": ["ALL"]},
-                },
-            }],
-        });
-        for (field, value) in json!(settings.scheduling).as_object().into_iter().flatten() {
-            spec[field] = value.clone();
-        }
-        let annotations = json!({CONFIG_ANNOTATION: json!(self.config).to_string()});
-        json!({"metadata": {"annotations": annotations}, "spec": spec})
+            security_context: Some(PodSecurityContext {
+                run_as_non_root: Some(true),
+                fs_group: settings.volume().map(|_| GROUP),
+                seccomp_profile: Some(SeccompProfile {
+                    type_: "RuntimeDefault".into(),
+                    localhost_profile: None,
+                }),
+                ..PodSecurityContext::default()
+            }),
+            volumes: Some(self.volumes),
+            containers: vec![container],
+            node_selector: (!node_selector.is_empty()).then_some(node_selector),
+            tolerations: (!tolerations.is_empty()).then_some(tolerations),
+            affinity: settings.affinity().ok().filter(|_| !affinity.is_empty()),
+            topology_spread_constraints: (!spread.is_empty()).then_some(spread),
+            priority_class_name,
+            ..PodSpec::default()
+        };
+        let annotations = [(CONFIG_ANNOTATION.to_owned(), json!(self.config).to_string())];
+        (ObjectMeta { annotations: Some(annotations.into()), ..ObjectMeta::default() }, spec)
+    }
+}
+
+fn volume(name: &str) -> Volume {
+    Volume { name: name.into(), ..Volume::default() }
+}
+
+fn default_resources() -> ResourceRequirements {
+    let amount = |resource: &str, amount: &str| (resource.to_owned(), Quantity(amount.into()));
+    ResourceRequirements {
+        requests: Some([amount("cpu", "10m"), amount("memory", "32Mi")].into()),
+        limits: Some([amount("memory", "512Mi")].into()),
+        claims: None,
     }
 }

@@ -7,13 +7,16 @@ use countersign_api::resources::{
     Condition, InstallationStatus, OUTDATED, Observed, READY, Reason, STORE_READY, some_of,
 };
 use countersign_contract::base_url;
-use kube::api::DynamicObject;
+use k8s_openapi::api::apps::v1::Deployment;
 use tokio::time::Instant;
 
-use super::Customer;
+use super::customer::Customer;
+use super::deployment::{self, is_rolled_out};
 use super::diagnosis::Diagnosis;
-use super::pod::{DIGEST_ANNOTATION, PACKAGE_ANNOTATION, PORT, VERSION_ANNOTATION};
+use super::pod::{DIGEST_ANNOTATION, PACKAGE_ANNOTATION, VERSION_ANNOTATION};
 use super::store_probe::StoreProbe;
+use crate::status;
+use crate::stops::Confirmation;
 
 /// Nodes take a moment to route a Service to new pods, and away from old ones.
 const ROUTING_DELAY: Duration = Duration::from_millis(1500);
@@ -29,17 +32,21 @@ impl Reporter {
     pub(super) fn status(
         &mut self,
         customer: Customer,
-        deployment: Option<&DynamicObject>,
+        deployment: Option<&Deployment>,
         trouble: Option<Condition>,
+        confirmation: &Confirmation,
     ) -> InstallationStatus {
         let Customer { plan, .. } = customer;
         let earlier = plan.installation.status.clone().unwrap_or_default();
         let template = |key: &str| {
-            let annotations = &deployment?.data["spec"]["template"]["metadata"]["annotations"];
-            annotations[key].as_str().map(str::to_owned)
+            let metadata = deployment::template(deployment?)?.metadata.as_ref()?;
+            metadata.annotations.as_ref()?.get(key).cloned()
         };
         let deployed = template(PACKAGE_ANNOTATION);
-        let was_serving = earlier.package == deployed && earlier.observed.holds(READY);
+        let only_a_stop_was_open =
+            [Reason::Enforcing, Reason::NotEnforced].map(|it| earlier.observed.has_reason(it));
+        let was_serving = earlier.package == deployed
+            && (earlier.observed.holds(READY) || only_a_stop_was_open.contains(&true));
         let is_serving = self.is_serving(customer, deployment, was_serving);
         let (package, version, digest) = match deployment {
             Some(_) if is_serving => {
@@ -59,6 +66,9 @@ impl Reporter {
         if let Some(version) = version.as_ref().filter(|_| is_held_back) {
             condition.message += &format!("; {version} is still being served");
         }
+        let was_ready =
+            status::current(plan.installation.as_ref()).is_some_and(|it| it.observed.holds(READY));
+        let condition = confirmation.or(condition, was_ready);
         let mut observed = Observed::new(plan.installation.metadata.generation, &condition);
         if let Some(outdated) = outdated(plan) {
             observed = observed.with(OUTDATED, true, &outdated);
@@ -85,7 +95,7 @@ impl Reporter {
     fn is_serving(
         &mut self,
         customer: Customer,
-        deployment: Option<&DynamicObject>,
+        deployment: Option<&Deployment>,
         was_serving: bool,
     ) -> bool {
         if !deployment.is_some_and(is_rolled_out) {
@@ -99,19 +109,16 @@ impl Reporter {
                 .is_due(*self.rolled_out_at.get_or_insert_with(Instant::now) + ROUTING_DELAY)
     }
 
-    fn rollout(&mut self, customer: Customer, deployment: Option<&DynamicObject>) -> Condition {
-        let current = deployment
-            .filter(|d| d.data["status"]["observedGeneration"].as_i64() >= d.metadata.generation);
-        let mut conditions =
-            current.iter().flat_map(|d| d.data["status"]["conditions"].as_array()).flatten();
-        let failure = conditions.find(|c| {
-            c["reason"] == "ProgressDeadlineExceeded"
-                || (c["type"] == "ReplicaFailure" && c["status"] == "True")
+    fn rollout(&mut self, customer: Customer, deployment: Option<&Deployment>) -> Condition {
+        let current = deployment.filter(|deployment| deployment::is_observed(deployment));
+        let failure = current.into_iter().flat_map(deployment::conditions).find(|it| {
+            deployment::is_past_its_deadline(it)
+                || (it.type_ == "ReplicaFailure" && it.status == "True")
         });
         let rolling = deployment.filter(|deployment| !is_rolled_out(deployment));
         let fault =
             rolling.and_then(|rolling| Diagnosis::fault(&mut self.diagnosis, customer, rolling));
-        match fault.as_deref().or(failure.and_then(|failure| failure["message"].as_str())) {
+        match fault.as_deref().or(failure.and_then(|failure| failure.message.as_deref())) {
             Some(why) => Reason::RolloutFailed.because(format!(
                 "{why}; see `kubectl describe pods -l countersign.dev/installation={}`",
                 customer.name
@@ -124,10 +131,10 @@ impl Reporter {
     }
 }
 
-fn rolled_out(plan: &Plan, deployment: Option<&DynamicObject>, version: &str) -> Condition {
+fn rolled_out(plan: &Plan, deployment: Option<&Deployment>, version: &str) -> Condition {
     if plan.restrictions.suspended {
         Reason::Suspended.because("every call is refused until suspend is removed")
-    } else if deployment.is_some_and(|deployment| deployment.data["spec"]["replicas"] == 0) {
+    } else if deployment.is_some_and(|deployment| deployment::replicas(deployment) == 0) {
         Reason::Suspended.because("its Deployment is scaled to zero, so no call is answered")
     } else {
         Reason::Serving.because(format!("serving {version}"))
@@ -145,23 +152,8 @@ fn outdated(plan: &Plan) -> Option<Condition> {
     })
 }
 
-/// Whether every pod is from the present template, and ready.
-pub(super) fn is_rolled_out(deployment: &DynamicObject) -> bool {
-    let status = &deployment.data["status"];
-    let count = |field: &str| status[field].as_i64().unwrap_or(0);
-    let wanted = deployment.data["spec"]["replicas"].as_i64().unwrap_or(1);
-    Some(count("observedGeneration")) >= deployment.metadata.generation
-        && ["replicas", "updatedReplicas", "availableReplicas"]
-            .iter()
-            .all(|field| count(field) == wanted)
-}
-
 fn endpoint(customer: Customer) -> String {
     let base =
-        customer.plan.settings.serving.public_url.clone().unwrap_or_else(|| service_url(customer));
+        customer.plan.settings.serving.public_url.clone().unwrap_or_else(|| customer.service_url());
     format!("{}/mcp", base_url(&base))
-}
-
-pub(super) fn service_url(Customer { scope, name, .. }: Customer) -> String {
-    format!("http://{name}.{}.svc.{}:{PORT}", scope.namespace, scope.context.options.cluster_domain)
 }

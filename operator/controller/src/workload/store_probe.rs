@@ -6,8 +6,7 @@ use std::time::Duration;
 use countersign_api::resources::{Condition, Reason};
 use countersign_upstream::Client;
 
-use super::Customer;
-use super::report::service_url;
+use super::customer::Customer;
 use crate::job::Job;
 
 const PERIOD: Duration = Duration::from_secs(15);
@@ -34,7 +33,7 @@ impl StoreProbe {
         }
         self.answers = Job::collect(&mut self.change).or(self.answers);
         if has_pods && self.change.is_none() {
-            let url = format!("{}/storez", service_url(customer));
+            let url = format!("{}/storez", customer.service_url());
             self.change = Some(Job::spawn(&scope.wake, next_change(url, self.answers)));
         }
         Some(if self.answers? {
@@ -47,7 +46,7 @@ impl StoreProbe {
     }
 }
 
-/// An answer that stays the same costs the product no pass.
+/// An answer that stays the same costs the product no reconcile.
 async fn next_change(url: String, known: Option<bool>) -> bool {
     loop {
         if known.is_some() {

@@ -1,41 +1,23 @@
 //! After an operator upgrade, runtimes move to the new image a few at a time. If it does not
 //! start, those few keep their old pods and nobody else is touched.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_api::decide::Runtime;
-use countersign_api::resources::InstallationSettings;
 use countersign_contract::Digest;
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use super::Customer;
+use super::customer::Customer;
+use super::deployment::{self, PLAN_ANNOTATION, plan_hash};
 use super::pod::CONTAINER;
-use crate::kinds::Child;
 
-/// On a Deployment: its [`plan_hash`].
-pub(super) const PLAN_ANNOTATION: &str = "countersign.dev/plan";
 const POLL: Duration = Duration::from_secs(1);
-
-pub(crate) struct Upgrades(Arc<Semaphore>);
 
 /// Held until the customer's Deployment has rolled out.
 pub(super) type Slot = OwnedSemaphorePermit;
-
-impl Upgrades {
-    pub(crate) fn new(batch: usize) -> Self {
-        Self(Arc::new(Semaphore::new(batch.max(1))))
-    }
-}
-
-/// Of all that people have asked of a customer's pods. The rest of a Deployment is the operator's.
-pub(super) fn plan_hash(customer: Customer, runtime: &Runtime) -> Digest {
-    let InstallationSettings { replicas, resources, scheduling, .. } = &customer.plan.settings;
-    Digest::of(&(replicas, resources, scheduling, &runtime.package, &runtime.config))
-}
 
 /// The image that a customer should run for now, or none if its Deployment is to be left as it is.
 pub(super) fn image(
@@ -48,11 +30,11 @@ pub(super) fn image(
     }
     let context = &customer.scope.context;
     let newest = &context.options.runtime_image;
-    let Some(deployment) = customer.view.child(Child::Deployment, customer.name) else {
+    let Some(deployment) = customer.view.deployments.get(customer.name) else {
         return Some(newest.clone());
     };
     if slot.is_none() && needs_a_slot(deployment, newest) {
-        *slot = context.upgrades.0.clone().try_acquire_owned().ok();
+        *slot = context.upgrade_slots.clone().try_acquire_owned().ok();
         if slot.is_none() {
             customer.scope.wake_at(Instant::now() + POLL);
             return meanwhile(deployment, &plan_hash(customer, runtime)).map(str::to_owned);
@@ -62,24 +44,22 @@ pub(super) fn image(
 }
 
 /// One that serves nobody, or whose last roll has already failed, would hold its slot for ever.
-fn needs_a_slot(deployment: &DynamicObject, newest: &str) -> bool {
-    let status = &deployment.data["status"];
-    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+fn needs_a_slot(deployment: &Deployment, newest: &str) -> bool {
     running(deployment).is_some_and(|running| running != newest)
-        && status["availableReplicas"].as_u64() > Some(0)
-        && !conditions.any(|condition| condition["reason"] == "ProgressDeadlineExceeded")
+        && deployment.status.as_ref().and_then(|status| status.available_replicas) > Some(0)
+        && !deployment::conditions(deployment).any(deployment::is_past_its_deadline)
 }
 
 /// A new operator may lay out pods in a new way, and that must not roll every customer at once.
 /// What people change does not wait.
-fn meanwhile<'a>(deployment: &'a DynamicObject, plan: &Digest) -> Option<&'a str> {
+fn meanwhile<'a>(deployment: &'a Deployment, plan: &Digest) -> Option<&'a str> {
     let deployed = deployment.annotations().get(PLAN_ANNOTATION).map(String::as_str);
     running(deployment).filter(|_| deployed != Some(plan.as_str()))
 }
 
-fn running(deployment: &DynamicObject) -> Option<&str> {
-    let containers = deployment.data["spec"]["template"]["spec"]["containers"].as_array()?;
-    containers.iter().find(|container| container["name"] == CONTAINER)?["image"].as_str()
+fn running(deployment: &Deployment) -> Option<&str> {
+    let containers = &deployment::template(deployment)?.spec.as_ref()?.containers;
+    containers.iter().find(|container| container.name == CONTAINER)?.image.as_deref()
 }
 
 #[cfg(test)]
@@ -88,7 +68,7 @@ mod tests {
 
     use super::*;
 
-    fn deployment(plan: &Digest, reason: &str) -> DynamicObject {
+    fn deployment(plan: &Digest, reason: &str) -> Deployment {
         let containers = json!([{"name": "proxy"}, {"name": CONTAINER, "image": "old"}]);
         serde_json::from_value(json!({
             "metadata": {"annotations": {PLAN_ANNOTATION: plan}},

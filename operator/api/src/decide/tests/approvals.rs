@@ -83,7 +83,7 @@ fn an_approval_of_an_unseen_fingerprint_waits_for_the_source() {
         "early",
         json!({"capability": "create", "fingerprint": elsewhere.fingerprint("create")}),
     );
-    assert_eq!(world.pass().approvals["early"].condition.reason, Reason::FingerprintMismatch);
+    assert_eq!(world.reconcile().approvals["early"].condition.reason, Reason::FingerprintMismatch);
     world.describe(shop("sku", "Orders."));
     assert_eq!(world.reason("create"), Reason::Approved);
 }
@@ -99,7 +99,7 @@ fn a_withdrawn_approval_does_not_come_back_with_its_stamp() {
 }
 
 #[test]
-fn an_approval_made_and_withdrawn_between_two_passes_leaves_both_records() {
+fn an_approval_made_and_withdrawn_between_two_reconciles_leaves_both_records() {
     let mut world = policy(json!({}));
     let spec = json!({"capability": "create", "fingerprint": world.fingerprint("create")});
     world.apply::<Approval>("alice", "brief", spec);
@@ -114,7 +114,7 @@ fn a_stamp_copied_to_another_name_is_not_honoured() {
     let mut copy = world.approve("alice", "create");
     copy.metadata.name = Some("copy".to_owned());
     world.put(copy);
-    assert_eq!(world.pass().approvals["copy"].condition.reason, Reason::Unsealed);
+    assert_eq!(world.reconcile().approvals["copy"].condition.reason, Reason::Unsealed);
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn somebody_elses_edit_does_not_let_the_selector_approve() {
     );
     let approval = world.approve("bob", "create");
     assert_eq!(
-        world.pass().approvals[&approval.name_any()].condition.reason,
+        world.reconcile().approvals[&approval.name_any()].condition.reason,
         Reason::PolicyRefused
     );
 }

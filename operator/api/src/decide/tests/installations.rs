@@ -9,7 +9,7 @@ fn obstacles(specs: [Value; 2]) -> Vec<Option<Reason>> {
         world.apply::<Installation>("carol", name, json!({"package": "v1.0.0", "auth": auth}));
     }
     world
-        .pass()
+        .reconcile()
         .installations
         .into_values()
         .map(|plan| plan.obstacle.map(|condition| condition.reason))
@@ -44,7 +44,7 @@ fn defaults_fill_in_the_name_and_deny_lists_add_up() {
         json!({"package": "v1.0.0", "deny": ["other"], "replicas": 3}),
     );
     world.apply::<Block>("alice", "stop", json!({"tool": "create", "reason": "an incident"}));
-    let plan = &world.pass().installations["acme"];
+    let plan = &world.reconcile().installations["acme"];
     assert_eq!(plan.settings.serving.public_url.as_deref(), Some("https://acme.shop.test"));
     assert_eq!(plan.settings.replicas, Some(3));
     assert_eq!(Vec::from_iter(&plan.restrictions.denied), ["create", "list", "other"]);
@@ -66,7 +66,7 @@ fn a_reused_name_is_another_installation_and_each_step_is_recorded() {
     let mut world = World::released();
     let install = |world: &mut World, user, package| {
         world.apply::<Installation>(user, "acme", json!({"package": package}));
-        world.pass().installations["acme"].decision.as_ref().unwrap().installation_id()
+        world.reconcile().installations["acme"].decision.as_ref().unwrap().installation_id()
     };
     world.publish("2.0.0", &["list"]);
     let first = install(&mut world, "carol", "v1.0.0");
@@ -82,7 +82,7 @@ fn a_reused_name_is_another_installation_and_each_step_is_recorded() {
 fn an_installation_that_arrives_before_its_package_is_recorded_with_the_digest() {
     let mut world = World::released();
     world.apply::<Installation>("carol", "acme", json!({"package": "v2.0.0"}));
-    world.pass();
+    world.reconcile();
     let outcome = world.publish("2.0.0", &["list"]);
     let recorded: Vec<_> =
         outcome.ledger.about("acme").map(|e| e.details.digest.as_ref()).collect();

@@ -71,7 +71,7 @@ impl Model {
     }
 
     fn check(&mut self, world: &mut World) {
-        let outcome = world.pass();
+        let outcome = world.reconcile();
         assert_eq!(
             outcome.capabilities["create"].condition.is_ready(),
             !self.evaluation.is_empty()

@@ -17,11 +17,11 @@ fn import(bundle: &Bundle, trusted_for: &str) -> crate::decide::Publication {
         "imported",
         json!({"version": "1.0.0", "from": {"url": "http://files.test/b"}}),
     );
-    production.pass().packages["imported"].clone()
+    production.reconcile().packages["imported"].clone()
 }
 
 fn exported() -> Bundle {
-    let outcome = World::released().pass();
+    let outcome = World::released().reconcile();
     Bundle::export(
         NAMESPACE,
         outcome.packages["v1.0.0"].frozen.as_ref().unwrap(),
@@ -64,7 +64,7 @@ fn a_version_never_comes_to_mean_something_else() {
 #[test]
 fn altered_bytes_stall_a_package_and_it_does_not_refreeze() {
     let mut world = World::released();
-    let digest = world.pass().packages["v1.0.0"].frozen.clone().unwrap().digest;
+    let digest = world.reconcile().packages["v1.0.0"].frozen.clone().unwrap().digest;
     let bytes = FrozenPackage::new(Vec::new(), Vec::new(), Vec::new()).pack().bytes;
     world.state.archives.insert(Archive { digest, bytes });
     let outcome = world.describe(shop("item", "Orders."));

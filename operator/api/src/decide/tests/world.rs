@@ -8,11 +8,11 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::departure::Departure;
 use crate::names::STAMP_ANNOTATION;
 use crate::resources::{Action, Applied, Approval, Capability, Package, Product, Reason, Source};
 use crate::seal::{Sealer, Trust};
 use crate::stamp::Stamp;
+use crate::tombstone::Tombstone;
 use crate::{
     Authority, Discovered, Freshness, Memo, Named, Objects, Outcome, ProductState, decide,
 };
@@ -123,7 +123,7 @@ impl World {
             freshness: Freshness::Current,
         };
         self.state.catalogs.insert("api".to_owned(), discovered);
-        self.pass()
+        self.reconcile()
     }
 
     pub(super) fn apply<K: Stored>(&mut self, user: &str, name: &str, spec: Value) -> K {
@@ -139,7 +139,7 @@ impl World {
         {
             stamp.created = before.created;
             if old.canonical_spec().get("fingerprint") == spec.get("fingerprint") {
-                stamp.pinned = before.pinned;
+                stamp.fingerprint_set = before.fingerprint_set;
             }
         }
         let sealed = stamp.sealed(NAMESPACE, &object, &self.sealer);
@@ -156,7 +156,7 @@ impl World {
 
     pub(super) fn delete<K: Stored>(&mut self, user: &str, name: &str) -> K {
         let (object, now) = (K::shelf(&mut self.state.objects).remove(name).unwrap(), self.tick());
-        self.state.departures.push(Departure::new(object.as_ref(), Some(user.to_owned()), now));
+        self.state.tombstones.push(Tombstone::new(object.as_ref(), Some(user.to_owned()), now));
         K::clone(&object)
     }
 
@@ -166,13 +166,13 @@ impl World {
             operation,
             json!({"source": "api", "operation": operation}),
         );
-        self.pass()
+        self.reconcile()
     }
 
     pub(super) fn approve(&mut self, user: &str, capability: &str) -> Approval {
         let spec = json!({"capability": capability, "fingerprint": self.fingerprint(capability)});
         let approval = self.apply(user, &format!("approval-{}", self.state.now.as_second()), spec);
-        self.pass();
+        self.reconcile();
         approval
     }
 
@@ -182,20 +182,20 @@ impl World {
             &format!("v{version}"),
             json!({"version": version, "capabilities": capabilities}),
         );
-        self.pass()
+        self.reconcile()
     }
 
     pub(super) fn fingerprint(&mut self, capability: &str) -> Digest {
-        self.pass().capabilities[capability].current.as_ref().unwrap().fingerprint.clone()
+        self.reconcile().capabilities[capability].current.as_ref().unwrap().fingerprint.clone()
     }
 
     pub(super) fn reason(&mut self, capability: &str) -> Reason {
-        self.pass().capabilities[capability].condition.reason
+        self.reconcile().capabilities[capability].condition.reason
     }
 
     /// Who did each such thing, oldest first.
     pub(super) fn actors(&mut self, action: Action) -> Vec<String> {
-        let outcome = self.pass();
+        let outcome = self.reconcile();
         outcome
             .ledger
             .entries()
@@ -205,7 +205,7 @@ impl World {
     }
 
     /// Decides, and stores what the operator would.
-    pub(super) fn pass(&mut self) -> Outcome {
+    pub(super) fn reconcile(&mut self) -> Outcome {
         self.tick();
         let outcome = decide(&self.state, &mut self.memo);
         for record in outcome.ledger.unstored() {
@@ -216,9 +216,9 @@ impl World {
             );
         }
         self.state.archives = outcome.archives.clone();
-        self.state
-            .departures
-            .retain(|note| !outcome.recorded_departures.contains(&note.note_name()));
+        self.state.tombstones.retain(|tombstone| {
+            !outcome.recorded_tombstones.contains(&tombstone.config_map_name())
+        });
         outcome
     }
 

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use countersign_api::Objects;
-use countersign_api::resources::{Action, Actor, Applied, Entry, Kind, Reason, Via, abridged};
+use countersign_api::decide::revocation;
+use countersign_api::ledger::Recorded;
+use countersign_api::resources::{Applied, Entry, Kind, Reason};
 use kube::ResourceExt;
 
 use super::Directory;
 use super::sources::Fetch;
 use crate::workspace::loaded::LoadedProduct;
-
-/// Bounds a record's size. The list only explains.
-const MOST_CHANGES: usize = 100;
 
 impl Directory {
     pub(in crate::workspace) async fn add_revocations_of(
@@ -32,14 +31,11 @@ impl Directory {
             let Some(theirs) = theirs.filter(|it| it.condition.reason == Reason::Revoked) else {
                 continue;
             };
-            for record in evaluation.approved.iter().flat_map(|approved| &approved.records) {
-                let (approval, now) = (&record.spec.entry, own.state.now);
-                if is_synced(approval, &own.state.objects, &cluster.state.objects) {
-                    let operator = Actor::new("countersign", Via::Operator);
-                    let mut revocation =
-                        approval.followed_by(Action::Revocation, operator, now, now);
-                    revocation.details.changes = abridged(&theirs.changes, MOST_CHANGES);
-                    self.state_dir.add_record(record.clone());
+            let records = evaluation.approved.iter().flat_map(|approved| &approved.records);
+            for approval in records.filter_map(Recorded::approval) {
+                if is_synced(approval.entry(), &own.state.objects, &cluster.state.objects) {
+                    let revocation = revocation(approval, &theirs.changes, own.state.now);
+                    self.state_dir.add_record(approval.record.clone());
                     self.state_dir.add_record(Arc::new(revocation.into_record()));
                 }
             }

@@ -192,6 +192,7 @@ impl Directory {
             installations: self.list()?,
             blocks: self.list()?,
             records: self.state_dir.records.clone(),
+            ..Objects::default()
         };
         self.require_one(&objects.products)?;
         let mut state = ProductState::new("", Authority::Directory { user: user() }, objects);

@@ -6,13 +6,14 @@ use countersign_api::Objects;
 use countersign_api::names::PACKAGE_FINALIZER;
 use countersign_api::resources::Package;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, CustomResourceExt, ResourceExt};
 use serde_json::json;
 
-use super::{Error, Scope, during, write_all};
-use crate::operator::Context;
+use crate::context::Context;
+use crate::requests::{Error, during, write_all};
+use crate::scope::Scope;
 
-pub(super) async fn hold_packages_in_use(scope: &Scope, objects: &Objects) -> Result<(), Error> {
+pub(crate) async fn hold_packages_in_use(scope: &Scope, objects: &Objects) -> Result<(), Error> {
     let in_use: HashSet<_> =
         objects.installations.values().flat_map(|customer| customer.packages()).collect();
     let mut writes = Vec::new();
@@ -34,13 +35,15 @@ pub(crate) async fn set(context: &Context, package: &Package, held: bool) -> kub
         package.finalizers().iter().map(String::as_str).filter(|name| *name != PACKAGE_FINALIZER);
     let finalizers: Vec<_> = others.chain(held.then_some(PACKAGE_FINALIZER)).collect();
     let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": package.resource_version()}});
-    let packages = Api::<Package>::namespaced(
+    let resource = Package::api_resource();
+    let packages = Api::namespaced_with(
         context.client.clone(),
         &package.namespace().unwrap_or_default(),
+        &resource,
     );
     match packages.patch(&package.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await {
-        Ok(patched) => context.cache.refresh(patched),
-        // The watch is about to bring the newer version, and with it another pass.
+        Ok(patched) => context.cache.refresh::<Package>(patched),
+        // The watch is about to bring the newer version, and with it another reconcile.
         Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
         Err(error) => return Err(error),
     }

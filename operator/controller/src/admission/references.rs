@@ -1,4 +1,4 @@
-//! What has not arrived yet earns a warning, never a refusal: GitOps dry-runs a whole directory,
+//! A reference to an object that is not there yet earns a warning, never a refusal: GitOps dry-runs a whole directory,
 //! so one refusal would hold back the object that cures it.
 
 use countersign_api::Objects;
@@ -7,14 +7,14 @@ use countersign_api::resources::{
 };
 use kube::{Api, ResourceExt};
 
-use super::{Refusal, Request};
+use super::request::{Denial, Request};
 
-pub(super) trait Arrival: Sync {
+pub(super) trait References: Sync {
     fn waits_for(&self, _: &Objects) -> Option<String> {
         None
     }
 
-    fn check_conflict(&self, _: &Request) -> impl Future<Output = Result<(), Refusal>> + Send {
+    fn check_conflict(&self, _: &Request) -> impl Future<Output = Result<(), Denial>> + Send {
         async { Ok(()) }
     }
 }
@@ -23,11 +23,11 @@ fn absent(kind: &str, name: &str, is_there: bool) -> Option<String> {
     (!is_there).then(|| format!("there is no {kind} {name} yet; this waits for it"))
 }
 
-impl Arrival for Source {}
+impl References for Source {}
 
-impl Arrival for Block {}
+impl References for Block {}
 
-impl Arrival for Product {
+impl References for Product {
     fn waits_for(&self, objects: &Objects) -> Option<String> {
         let ruler = objects
             .product()
@@ -39,12 +39,12 @@ impl Arrival for Product {
     }
 }
 
-impl Arrival for Capability {
+impl References for Capability {
     fn waits_for(&self, objects: &Objects) -> Option<String> {
         absent("Source", &self.spec.source, objects.sources.contains_key(&self.spec.source))
     }
 
-    async fn check_conflict(&self, request: &Request<'_>) -> Result<(), Refusal> {
+    async fn check_conflict(&self, request: &Request<'_>) -> Result<(), Denial> {
         let (source, operation) = (&self.spec.source, &self.spec.operation);
         let has_lost = |source: &Source| {
             source.status.as_ref().is_some_and(|s| s.lost_operations.contains(operation))
@@ -58,7 +58,7 @@ impl Arrival for Capability {
         if cached.is_some_and(|cached| has_lost(&cached))
             && sources.get_opt(source).await?.is_some_and(|s| has_lost(&s))
         {
-            return Err(Refusal::Conflict(format!(
+            return Err(Denial::Conflict(format!(
                 "Source {source} no longer has the operation {operation}; `countersign operations` lists those it has"
             )));
         }
@@ -66,7 +66,7 @@ impl Arrival for Capability {
     }
 }
 
-impl Arrival for Approval {
+impl References for Approval {
     fn waits_for(&self, objects: &Objects) -> Option<String> {
         let name = &self.spec.capability;
         let Some(capability) = objects.capabilities.get(name) else {
@@ -79,7 +79,7 @@ impl Arrival for Approval {
     }
 }
 
-impl Arrival for Package {
+impl References for Package {
     fn waits_for(&self, objects: &Objects) -> Option<String> {
         let missing = some_of(
             self.spec.capabilities.iter().filter(|name| !objects.capabilities.contains_key(*name)),
@@ -88,7 +88,7 @@ impl Arrival for Package {
     }
 }
 
-impl Arrival for Installation {
+impl References for Installation {
     fn waits_for(&self, objects: &Objects) -> Option<String> {
         absent("Package", &self.spec.package, objects.packages.contains_key(&self.spec.package))
     }

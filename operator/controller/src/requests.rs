@@ -1,6 +1,11 @@
-//! How the steps of a pass send requests, and how they fail.
+//! How the steps of a reconcile send requests, and how they fail.
+
+use std::fmt::Debug;
 
 use futures::{StreamExt, stream};
+use kube::Api;
+use kube::api::DeleteParams;
+use serde::de::DeserializeOwned;
 
 const CONCURRENT_REQUESTS: usize = 32;
 
@@ -9,7 +14,7 @@ pub(crate) enum Error {
     #[error("cannot {step}: {}", explain(source))]
     Request { step: &'static str, source: Box<kube::Error> },
     #[error(
-        "a decision had already been recorded, so the pass starts again from the stored record"
+        "a decision had already been recorded, so the reconcile starts again from the stored record"
     )]
     Overtaken,
     #[error("another replica leads now")]
@@ -17,15 +22,17 @@ pub(crate) enum Error {
 }
 
 impl Error {
-    pub(super) fn is_from_a_terminating_namespace(&self) -> bool {
+    pub(crate) fn is_from_a_terminating_namespace(&self) -> bool {
         let details = self.status().and_then(|status| status.details.as_ref());
         let mut causes = details.into_iter().flat_map(|details| &details.causes);
         causes.any(|cause| cause.reason == "NamespaceTerminating")
     }
 
-    /// Whether somebody has to act, as when a quota is full or a policy forbids the write.
-    pub(super) fn is_a_refusal(&self) -> bool {
-        self.status().is_some_and(is_refusal) && !self.is_from_a_terminating_namespace()
+    /// The step, if somebody has to act, as when a quota is full or a policy forbids the write.
+    pub(crate) fn refused_step(&self) -> Option<&'static str> {
+        let Self::Request { step, .. } = self else { return None };
+        (self.status().is_some_and(is_refusal) && !self.is_from_a_terminating_namespace())
+            .then_some(step)
     }
 
     fn status(&self) -> Option<&kube::core::Status> {
@@ -60,9 +67,20 @@ pub(crate) async fn run_all<F: Future>(work: impl IntoIterator<Item = F>) -> Vec
 }
 
 /// Runs every write, and then reports the first failure.
-pub(super) async fn write_all<F>(writes: impl IntoIterator<Item = F>) -> Result<(), Error>
+pub(crate) async fn write_all<F>(writes: impl IntoIterator<Item = F>) -> Result<(), Error>
 where
     F: Future<Output = Result<(), Error>>,
 {
     run_all(writes).await.into_iter().collect()
+}
+
+/// Deletes an object that may already be gone.
+pub(crate) async fn delete<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+) -> kube::Result<()> {
+    match api.delete(name, &DeleteParams::background()).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        deleted => deleted.map(drop),
+    }
 }

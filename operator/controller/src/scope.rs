@@ -1,22 +1,23 @@
+//! A scope is one task's hold on one namespace: its client, and when its loop next turns.
+
 use std::sync::{Arc, Mutex, PoisonError};
 
 use kube::Api;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::operator::Context;
+use crate::context::Context;
 
-/// What the steps of a pass share.
 pub(crate) struct Scope {
     pub context: Arc<Context>,
     pub namespace: String,
-    /// Asks for another pass now.
+    /// Asks for another turn now.
     pub wake: Arc<Notify>,
     alarm: Mutex<Option<Instant>>,
 }
 
 impl Scope {
-    pub(super) fn new(context: &Arc<Context>, namespace: &str) -> Self {
+    pub(crate) fn new(context: &Arc<Context>, namespace: &str) -> Self {
         Self {
             context: context.clone(),
             namespace: namespace.to_owned(),
@@ -25,13 +26,13 @@ impl Scope {
         }
     }
 
-    /// Asks for another pass by then. Each pass must ask anew.
+    /// Asks for another turn by then. Each turn must ask anew.
     pub(crate) fn wake_at(&self, time: Instant) {
         let mut alarm = self.alarm.lock().unwrap_or_else(PoisonError::into_inner);
         *alarm = Some(alarm.map_or(time, |earlier| earlier.min(time)));
     }
 
-    /// Whether the time has come. If not, there will be a pass when it has.
+    /// Whether the time has come. If not, there will be a turn when it has.
     pub(crate) fn is_due(&self, time: Instant) -> bool {
         let is_due = time <= Instant::now();
         if !is_due {
@@ -47,7 +48,7 @@ impl Scope {
         Api::namespaced(self.context.client.clone(), &self.namespace)
     }
 
-    pub(super) async fn next_pass(&self) {
+    pub(crate) async fn next_turn(&self) {
         let alarm = self.alarm.lock().unwrap_or_else(PoisonError::into_inner).take();
         match alarm {
             Some(time) => drop(tokio::time::timeout_at(time, self.wake.notified()).await),

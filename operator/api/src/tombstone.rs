@@ -1,7 +1,7 @@
-//! Notes that the webhook leaves for the leader when a spec is deleted or replaced.
+//! A tombstone is what admission leaves, in a ConfigMap, when a spec is deleted or replaced.
 //!
-//! Only admission sees who deletes, and a spec can come and go while there is no leader. The note
-//! keeps both until they are recorded.
+//! Only admission sees who deletes, and a spec can come and go while there is no leader. The
+//! tombstone keeps both until they are recorded. Its stored names say "departure".
 
 use std::collections::BTreeMap;
 
@@ -18,11 +18,11 @@ use crate::names::STAMP_ANNOTATION;
 use crate::resources::{Applied, Kind};
 use crate::seal::{Seal, Sealable, Sealer, Trust};
 
-const ROLE: &str = "departure";
+pub const ROLE: &str = "departure";
 const KEY: &str = "note";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Departure {
+pub struct Tombstone {
     pub kind: Kind,
     pub name: String,
     pub uid: String,
@@ -33,11 +33,11 @@ pub struct Departure {
     pub time: Timestamp,
 }
 
-impl Sealable for Departure {
+impl Sealable for Tombstone {
     const DOMAIN: &'static str = "countersign.dev/departure/1";
 }
 
-impl Departure {
+impl Tombstone {
     pub fn new<K: Applied>(object: &K, deleted_by: Option<String>, time: Timestamp) -> Self {
         let stamp = object.annotations().get_key_value(STAMP_ANNOTATION);
         let metadata =
@@ -54,32 +54,34 @@ impl Departure {
 
     /// The object as it was, if it is of this kind.
     pub fn object<K: Applied>(&self) -> Option<K> {
-        (self.kind == K::KIND).then(|| serde_json::from_str(&self.object).ok()).flatten()
+        let manifest =
+            (self.kind == K::KIND).then(|| serde_json::from_str(&self.object).ok())??;
+        K::from_stored(&manifest).ok()
     }
 
-    /// A repeated attempt to delete one object has the same name, and replaces the earlier note.
-    pub fn note_name(&self) -> String {
+    /// A repeated attempt to delete one object has the same name, and replaces the earlier tombstone.
+    pub fn config_map_name(&self) -> String {
         let identity = Digest::of(&(&self.uid, &self.object, self.deleted_by.is_some()));
         format!("departure-{}", identity.short(32))
     }
 
-    pub fn to_note(&self, namespace: &str, sealer: &Sealer) -> ConfigMap {
-        let note = json!([self, sealer.seal(namespace, self)]).to_string();
+    pub fn to_config_map(&self, namespace: &str, sealer: &Sealer) -> ConfigMap {
+        let sealed = json!([self, sealer.seal(namespace, self)]).to_string();
         ConfigMap {
             metadata: ObjectMeta {
-                name: Some(self.note_name()),
+                name: Some(self.config_map_name()),
                 labels: Some(role_labels(ROLE)),
                 ..ObjectMeta::default()
             },
-            data: Some([(KEY.to_owned(), note)].into()),
+            data: Some([(KEY.to_owned(), sealed)].into()),
             ..ConfigMap::default()
         }
     }
 
-    pub fn from_note(note: &ConfigMap, trust: &Trust) -> Option<Self> {
-        let text = note.data.as_ref().filter(|_| has_role(note, ROLE))?.get(KEY)?;
-        let (departure, seal): (Self, Seal) = serde_json::from_str(text).ok()?;
-        let in_its_place = departure.note_name() == note.name_any();
-        (in_its_place && trust.accepts(&seal, &departure)).then_some(departure)
+    pub fn from_config_map(map: &ConfigMap, trust: &Trust) -> Option<Self> {
+        let text = map.data.as_ref().filter(|_| has_role(map, ROLE))?.get(KEY)?;
+        let (tombstone, seal): (Self, Seal) = serde_json::from_str(text).ok()?;
+        let in_its_place = tombstone.config_map_name() == map.name_any();
+        (in_its_place && trust.accepts(&seal, &tombstone)).then_some(tombstone)
     }
 }

@@ -1,0 +1,97 @@
+//! What a Capability would ship if it were approved now.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use countersign_contract::archive::Archived;
+use countersign_contract::{Catalog, Curation, CurationError, Digest, Operation, Snapshot};
+use serde_json::json;
+
+use crate::resources::{ApprovedSnapshot, CapabilitySpec, Condition, Reason};
+
+/// etcd takes 1.5 MiB, and one record that it refuses would hold up the whole product.
+const MAX_APPROVED_BYTES: usize = 1 << 20;
+
+#[derive(Debug)]
+pub struct Current {
+    pub snapshot: Snapshot,
+    pub fingerprint: Digest,
+    /// How earlier releases read the same description, by fingerprint. An approval of one of these
+    /// stays in force: an upgrade is not drift.
+    pub earlier: Vec<(Digest, Snapshot)>,
+    /// The operation, as the Capability names it.
+    pub operation: String,
+    pub operation_key: String,
+    pub reasons: Vec<String>,
+}
+
+impl Current {
+    /// What a Capability with this spec would ship.
+    pub fn of(
+        spec: &CapabilitySpec,
+        catalog: &Catalog,
+        operation: Option<&Operation>,
+    ) -> Result<Self, Condition> {
+        let CapabilitySpec { source, operation: name, curation, .. } = spec;
+        let operation = operation.ok_or_else(|| {
+            Reason::UnknownOperation.because(format!(
+                "Source {source} has no operation {name}; `countersign operations` lists those it has"
+            ))
+        })?;
+        let snapshot =
+            catalog.snapshot(source, name, operation, curation).map_err(|error| match error {
+                CurationError::Unsupported(_) => {
+                    Reason::UnsupportedOperation.because(error.to_string())
+                }
+                _ => Reason::InvalidCuration.because(error.to_string()),
+            })?;
+        let mut reasons = operation.reasons.clone();
+        if snapshot.risk > operation.risk {
+            reasons.push(format!("the Capability raises the risk to {}", snapshot.risk));
+        }
+        let earlier = catalog.earlier_snapshots(source, name, operation, curation).into_iter();
+        Ok(Self {
+            fingerprint: snapshot.fingerprint(),
+            snapshot,
+            earlier: earlier.map(|snapshot| (snapshot.fingerprint(), snapshot)).collect(),
+            operation: name.clone(),
+            operation_key: operation.key.clone(),
+            reasons,
+        })
+    }
+
+    /// The present or an earlier reading, if one has this fingerprint.
+    pub fn reading(&self, fingerprint: &Digest) -> Option<&Snapshot> {
+        let earlier = self.earlier.iter().map(|(fingerprint, snapshot)| (fingerprint, snapshot));
+        let mut readings = [(&self.fingerprint, &self.snapshot)].into_iter().chain(earlier);
+        readings.find(|(found, _)| *found == fingerprint).map(|(_, snapshot)| snapshot)
+    }
+
+    /// The snapshot is inside the approval's record, so neither is ever stored without the other.
+    pub(super) fn for_the_record(
+        &self,
+        snapshot: &Snapshot,
+        curation: &Curation,
+    ) -> Result<ApprovedSnapshot, Condition> {
+        let approved = ApprovedSnapshot {
+            source: snapshot.source.clone(),
+            operation: self.operation.clone(),
+            key: self.operation_key.clone(),
+            tool: snapshot.name.clone(),
+            curation: (*curation != Curation::default()).then(|| json!(curation).to_string()),
+            snapshot: BASE64_STANDARD.encode(snapshot.pack().bytes),
+        };
+        if json!(approved).to_string().len() > MAX_APPROVED_BYTES {
+            return Err(Reason::UnsupportedOperation.because(
+                "its snapshot is over the 1 MiB that a record can hold; give it a shorter \
+                 description, hide arguments or trim its response",
+            ));
+        }
+        Ok(approved)
+    }
+}
+
+pub(super) fn source_is_changing(source: &str) -> Condition {
+    Reason::SourceNotReady.because(format!(
+        "waiting until Source {source} is discovered with its present settings and has settled; \
+         its status says more"
+    ))
+}

@@ -1,0 +1,305 @@
+//! Nobody gets more through the operator than they could get themselves.
+//!
+//! A *grant* is a right that a spec has the operator use, together with what it is used for. Whoever
+//! adds a grant must hold its right. Specs are destructured whole here, so that a new field does not
+//! compile until somebody has asked what it lets its writer reach.
+
+use std::collections::BTreeSet;
+
+use countersign_api::Named;
+use countersign_api::resources::{
+    Applied, Approval, Block, Capability, CustomerBackend, Description, Ingress, Installation,
+    InstallationSettings, InstallationSpec, Package, PackageSpec, Product, ProductSpec, Route,
+    Scheduling, Source, SourceSpec,
+};
+use countersign_contract::config::{ApiKey, Auth, Oidc, Serving, Store};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Right {
+    ReadAnySecret,
+    ReadSecret(String),
+    ReadConfigMap(String),
+    /// With what it is needed for.
+    CreateDeployments(&'static str),
+    CreateIngresses,
+    CreateAuditRecords,
+}
+
+impl Right {
+    /// Completes "… may not".
+    pub(super) fn lacked(&self) -> String {
+        match self {
+            Self::ReadSecret(name) => format!(
+                "read Secret {name}, so may not name it, or change where it is sent, who uses it or for what"
+            ),
+            Self::ReadAnySecret => {
+                "read every Secret, so may not name them by a pattern, or set a field that this \
+                 release of the operator does not know"
+                    .into()
+            }
+            Self::ReadConfigMap(name) => format!("read ConfigMap {name}, so may not name it"),
+            Self::CreateDeployments(end) => format!("create Deployments, so may not {end}"),
+            Self::CreateIngresses => "create Ingresses, so may not annotate one".into(),
+            Self::CreateAuditRecords => "create AuditRecords, so may not restore".into(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Grants(BTreeSet<(Right, String)>);
+
+/// The other objects on which a spec's grants depend.
+#[derive(Default)]
+pub(super) struct Neighbours {
+    pub product: Option<Product>,
+    pub installations: Named<Installation>,
+}
+
+pub(super) trait Granting: Applied {
+    fn grants(&self, _: &Neighbours, _: &mut Grants) {}
+
+    /// What is granted while there is no such object.
+    fn grants_if_absent(_: &Neighbours, _: &mut Grants) {}
+}
+
+/// The rights that a writer needs to replace `old` by `new`.
+pub(super) fn needed<K: Granting>(
+    new: &K,
+    old: Option<&K>,
+    neighbours: &Neighbours,
+) -> BTreeSet<Right> {
+    let [mut before, mut after] = [(); 2].map(|()| Grants::default());
+    match old {
+        Some(old) => old.grants(neighbours, &mut before),
+        None => K::grants_if_absent(neighbours, &mut before),
+    }
+    new.grants(neighbours, &mut after);
+    after.0.difference(&before.0).map(|(right, _)| right.clone()).collect()
+}
+
+// They name other objects of the product, which every role may read, and nothing else.
+impl Granting for Capability {}
+impl Granting for Approval {}
+impl Granting for Block {}
+
+impl Granting for Package {
+    fn grants(&self, _: &Neighbours, grants: &mut Grants) {
+        let PackageSpec {
+            from,
+            version: _,
+            capabilities: _,
+            digest: _,
+            proof: _,
+            signature: _,
+            unknown: _,
+        } = &self.spec;
+        for map in from.iter().flat_map(|location| &location.config_map_ref) {
+            grants.add(Right::ReadConfigMap(map.name.clone()), json!("bundle"));
+        }
+    }
+}
+
+impl Granting for Product {
+    fn grants(&self, neighbours: &Neighbours, grants: &mut Grants) {
+        let ProductSpec {
+            installation_defaults,
+            display_name: _,
+            approval: _,
+            signers: _,
+            trusted_keys: _,
+            words: _,
+            packs: _,
+            skills: _,
+            unknown: _,
+        } = &self.spec;
+        installation_defaults.iter().for_each(|defaults| grants.add_named_by(defaults));
+        neighbours.installations.values().for_each(|it| grants.add_uses(it, Some(self)));
+        grants.add_unknown(self);
+    }
+
+    fn grants_if_absent(neighbours: &Neighbours, grants: &mut Grants) {
+        neighbours.installations.values().for_each(|it| grants.add_uses(it, None));
+    }
+}
+
+impl Granting for Source {
+    fn grants(&self, neighbours: &Neighbours, grants: &mut Grants) {
+        let SourceSpec {
+            backend,
+            discovery_secret_ref,
+            // `description()` is these three.
+            openapi: _,
+            mcp: _,
+            graphql: _,
+            interval: _,
+            settle: _,
+            accept_removal: _,
+            suspend: _,
+            prefix: _,
+            unknown: _,
+        } = &self.spec;
+        let description = self.spec.description();
+        let asked = match description {
+            Description::ConfigMap(map) => {
+                grants.add(Right::ReadConfigMap(map.name.clone()), json!("description"));
+                None
+            }
+            Description::Url(_) | Description::McpBackend | Description::GraphqlBackend => {
+                Some(description)
+            }
+        };
+        if let Some(secret) = discovery_secret_ref {
+            grants.add_secret(&secret.name, json!([backend, asked]));
+        }
+        let name = self.name_any();
+        let customers =
+            neighbours.installations.values().filter_map(|it| it.spec.backends.get(&name));
+        for secret in customers.flat_map(|customer| &customer.secret_ref) {
+            grants.add_secret(&secret.name, json!(backend));
+        }
+        grants.add_unknown(self);
+    }
+}
+
+impl Granting for Installation {
+    fn grants(&self, neighbours: &Neighbours, grants: &mut Grants) {
+        grants.add_named_by(&self.spec.settings);
+        grants.add_uses(self, neighbours.product.as_ref());
+        grants.add_unknown(self);
+    }
+}
+
+impl Grants {
+    fn add(&mut self, right: Right, end: Value) {
+        self.0.insert((right, end.to_string()));
+    }
+
+    /// In a Product's defaults, a name with `{name}` in it can stand for any Secret.
+    fn add_secret(&mut self, name: &str, end: Value) {
+        self.add(
+            if name.contains('{') { Right::ReadAnySecret } else { Right::ReadSecret(name.into()) },
+            end,
+        );
+    }
+
+    /// A later release's field may name any Secret.
+    fn add_unknown(&mut self, object: &impl Applied) {
+        if !object.unknown_fields().is_empty() {
+            self.add(Right::ReadAnySecret, json!(format!("{:?}", object.unknown_fields())));
+        }
+    }
+
+    /// What the settings name, or have the operator make.
+    fn add_named_by(&mut self, settings: &InstallationSettings) {
+        let InstallationSettings {
+            auth,
+            serving,
+            route,
+            scheduling,
+            image,
+            max_risk: _,
+            deny: _,
+            require_consent: _,
+            network_policy: _,
+            replicas: _,
+            resources: _,
+            deletion_policy: _,
+        } = settings;
+        if let Some(Auth { api_keys, oidc }) = auth {
+            for ApiKey { secret_ref, name: _, scopes: _ } in api_keys {
+                self.add_secret(&secret_ref.name, json!(["apiKey", secret_ref.key]));
+            }
+            if let Some(Oidc { issuer, client, ca, audience: _, required_claims: _, tiers: _ }) =
+                oidc
+            {
+                for secret in client.iter().flat_map(|client| &client.secret_ref) {
+                    self.add_secret(&secret.name, json!([issuer, ca, secret.key]));
+                }
+            }
+        }
+        if let Some(Store { postgres, volume, retention: _, keep_params: _ }) = &serving.store {
+            if let Some(postgres) = postgres {
+                self.add_secret(
+                    &postgres.secret_ref.name,
+                    json!(["store", postgres.secret_ref.key]),
+                );
+            }
+            if let Some(volume) = volume {
+                self.add(Right::CreateDeployments("mount a volume"), json!(volume));
+            }
+        }
+        if let Some(Route { ingress: Some(ingress), http_route: _ }) = route {
+            let Ingress { tls_secret_name, annotations, class_name: _ } = ingress;
+            tls_secret_name.iter().for_each(|name| self.add_secret(name, json!("ingress")));
+            if !annotations.is_empty() {
+                self.add(Right::CreateIngresses, json!(annotations));
+            }
+        }
+        if let Some(Scheduling {
+            tolerations,
+            priority_class_name,
+            node_selector: _,
+            affinity: _,
+            topology_spread_constraints: _,
+        }) = scheduling
+        {
+            let privileges = tolerations
+                .iter()
+                .map(|it| json!(it))
+                .chain(priority_class_name.iter().map(|it| json!(it)));
+            for privilege in privileges {
+                self.add(
+                    Right::CreateDeployments("tolerate a taint or raise a priority"),
+                    privilege,
+                );
+            }
+        }
+        image
+            .iter()
+            .for_each(|image| self.add(Right::CreateDeployments("choose an image"), json!(image)));
+    }
+
+    /// A customer's credentials and store are used by whoever may call, for whatever the values say,
+    /// and what comes back goes wherever the settings send it. So each of those is a grant of each.
+    /// Taking one away, as in revoking a key, needs no right.
+    fn add_uses(&mut self, installation: &Installation, product: Option<&Product>) {
+        let InstallationSpec { values, backends, settings: _, package: _, suspend: _, unknown: _ } =
+            &installation.spec;
+        let (name, settings) = (installation.name_any(), installation.settings(product));
+        let Auth { api_keys, oidc } = settings.auth_of(&name);
+        let Serving {
+            public_url,
+            store,
+            tracing,
+            surface: _,
+            rate_limit: _,
+            limits: _,
+            credits: _,
+            lifetimes: _,
+        } = &settings.serving;
+        let mut uses: Vec<_> = api_keys.iter().map(|key| json!(["apiKey", key])).collect();
+        uses.extend(oidc.map(|oidc| json!(["oidc", oidc])));
+        uses.extend(values.iter().map(|value| json!(["value", value])));
+        uses.extend(public_url.iter().map(|url| json!(["publicUrl", url])));
+        uses.extend(tracing.iter().map(|tracing| json!(["tracing", tracing])));
+        uses.extend(store.iter().map(|store| json!(["store", store, settings.deletion_policy])));
+
+        let mut rights = Vec::new();
+        for (source, CustomerBackend { secret_ref, url }) in backends {
+            rights.extend(
+                secret_ref
+                    .iter()
+                    .map(|it| (Right::ReadSecret(it.name.clone()), json!([source, url]))),
+            );
+        }
+        let databases = store.iter().flat_map(Store::secret_names);
+        rights.extend(databases.map(|name| (Right::ReadSecret(name.into()), json!("store"))));
+        let volume = Right::CreateDeployments("change who uses a volume");
+        rights.extend(settings.volume().map(|claim| (volume, json!(claim))));
+        for (right, end) in rights {
+            uses.iter().for_each(|by| self.add(right.clone(), json!([name, end, by])));
+        }
+    }
+}

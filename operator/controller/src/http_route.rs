@@ -1,0 +1,28 @@
+//! As much of the Gateway API's HTTPRoute as the operator writes. k8s-openapi has no such type.
+
+use countersign_api::resources::GatewayRef;
+use kube::CustomResource;
+use serde::{Deserialize, Serialize};
+
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize)]
+#[kube(group = "gateway.networking.k8s.io", version = "v1", kind = "HTTPRoute", root = "HttpRoute")]
+#[kube(namespaced, schema = "disabled")]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct HttpRouteSpec {
+    pub parent_refs: Vec<GatewayRef>,
+    pub hostnames: Vec<String>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Rule {
+    pub backend_refs: Vec<BackendRef>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct BackendRef {
+    pub name: String,
+    pub port: u16,
+}

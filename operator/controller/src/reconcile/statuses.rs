@@ -1,0 +1,213 @@
+//! Shows an outcome in the objects' statuses. Blocks' statuses are the enforcer's.
+
+use std::collections::{BTreeMap, HashMap};
+
+use countersign_api::decide::{CapabilityEvaluation, Publication};
+use countersign_api::resources::{
+    Applied, ApprovalStatus, CapabilityStatus, Condition, InstallationStatus, Observed,
+    PackageStatus, Product, ProductStatus, READY, Reason, abridged,
+};
+use countersign_api::{Objects, Outcome};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kube::core::object::HasStatus;
+
+use super::sources::Sources;
+use super::storage::Storage;
+use crate::metrics::{ObjectCounts, ObjectLabels};
+use crate::requests::{Error, write_all};
+use crate::scope::Scope;
+use crate::status::{self, Status};
+use crate::stops::Stops;
+use crate::view::Cached;
+
+const MAX_CHANGES: usize = 50;
+
+pub(super) struct Statuses<'a> {
+    scope: &'a Scope,
+    objects: &'a Objects,
+    outcome: &'a Outcome,
+    writes: Vec<BoxFuture<'a, Result<(), Error>>>,
+    counts: HashMap<ObjectLabels, i64>,
+}
+
+impl<'a> Statuses<'a> {
+    pub(super) fn new(scope: &'a Scope, objects: &'a Objects, outcome: &'a Outcome) -> Self {
+        Self { scope, objects, outcome, writes: Vec::new(), counts: HashMap::new() }
+    }
+
+    /// Of all but the Products.
+    pub(super) async fn write_objects(
+        &mut self,
+        installations: BTreeMap<String, InstallationStatus>,
+        sources: &Sources,
+        storage: &Storage,
+    ) -> Result<(), Error> {
+        let Self { objects, outcome, .. } = *self;
+        for (name, status) in installations {
+            self.show(objects.installations[&name].as_ref(), status);
+        }
+        for evaluation in outcome.capabilities.values() {
+            self.show(evaluation.capability.as_ref(), capability(evaluation));
+        }
+        for (name, approval) in &objects.approvals {
+            let evaluation = &outcome.approvals[name];
+            let observed = Observed::new(approval.metadata.generation, &evaluation.condition);
+            let by = evaluation.decision.as_ref().map(|decision| decision.actor.name.clone());
+            self.show(approval.as_ref(), ApprovalStatus { observed, by });
+        }
+        for block in objects.blocks.values().flat_map(|block| &block.status) {
+            self.count("Block", &block.observed);
+        }
+        self.flush().await?;
+
+        // These sum up the others, so whoever waits on one finds the others already there.
+        for (name, source) in &objects.sources {
+            if let Some(status) = sources.status(source, &outcome.sources[name].condition) {
+                self.show(source.as_ref(), status);
+            }
+        }
+        let mut customers: HashMap<&str, u32> = HashMap::new();
+        for installation in objects.installations.values() {
+            for package in std::collections::BTreeSet::from_iter(installation.packages()) {
+                *customers.entry(package).or_default() += 1;
+            }
+        }
+        for (name, publication) in &outcome.packages {
+            if let Some(status) = package(publication, storage) {
+                let customers = Some(customers.get(name.as_str()).copied().unwrap_or_default());
+                self.show(publication.package.as_ref(), PackageStatus { customers, ..status });
+            }
+        }
+        self.flush().await
+    }
+
+    /// `failure` is the first of this reconcile's other writes that failed.
+    pub(super) async fn write_products(
+        mut self,
+        failure: Option<&Error>,
+        stops: &Stops,
+        counts: &mut ObjectCounts,
+    ) -> Result<(), Error> {
+        let Self { scope, objects, outcome, .. } = self;
+        let plans = outcome.installations.iter();
+        let living =
+            plans.filter(|(_, plan)| plan.installation.metadata.deletion_timestamp.is_none());
+        let confirmation =
+            stops.confirm(living.map(|(name, plan)| (name.as_str(), &plan.restrictions)));
+        let approved = outcome.capabilities.values().filter(|it| it.approved.is_some()).count();
+        for (name, product) in &objects.products {
+            let mut condition = outcome.products[name].condition.clone();
+            if condition.is_ready() {
+                let was_ready =
+                    status::current(product.as_ref()).is_some_and(|it| it.observed.holds(READY));
+                let refusal = failure.and_then(|error| refusal(product, error, "the rest goes on"));
+                condition = confirmation.or(refusal.unwrap_or(condition), was_ready);
+            }
+            let unreadable = outcome.ledger.unreadable() as u32;
+            let status = ProductStatus {
+                observed: Observed::new(product.metadata.generation, &condition),
+                operator_key: Some(scope.context.sealer.public_key().to_owned()),
+                portal_url: scope.context.options.portal_url.clone(),
+                capabilities: Some(outcome.capabilities.len() as u32),
+                approved: Some(approved as u32),
+                customers: Some(outcome.installations.len() as u32),
+                unreadable_records: (unreadable > 0).then_some(unreadable),
+            };
+            self.show(product.as_ref(), status);
+        }
+        if failure.is_none() {
+            counts.show(std::mem::take(&mut self.counts));
+        }
+        self.flush().await
+    }
+
+    /// While nothing can be recorded no other status moves, so the Product says why.
+    pub(super) async fn write_unrecorded(mut self, error: &Error) -> Result<(), Error> {
+        let Ok(product) = &self.outcome.product else { return Ok(()) };
+        let consequence = "nothing is decided, though stops still hold";
+        let Some(condition) = refusal(product, error, consequence) else { return Ok(()) };
+        let status = ProductStatus {
+            observed: Observed::new(product.metadata.generation, &condition),
+            operator_key: Some(self.scope.context.sealer.public_key().to_owned()),
+            ..product.status.clone().unwrap_or_default()
+        };
+        self.show(product.as_ref(), status);
+        self.flush().await
+    }
+
+    fn show<K: Applied + Cached + HasStatus<Status: Status>>(
+        &mut self,
+        object: &'a K,
+        status: K::Status,
+    ) {
+        self.count(&K::kind(&()), status.observed());
+        self.writes.extend(status::update(self.scope, object, status).map(FutureExt::boxed));
+    }
+
+    fn count(&mut self, kind: &str, observed: &Observed) {
+        if let Some(ready) = observed.condition(READY) {
+            let labels = ObjectLabels {
+                namespace: self.scope.namespace.clone(),
+                kind: kind.to_owned(),
+                reason: ready.reason.clone(),
+                ready: ready.status.to_lowercase(),
+            };
+            *self.counts.entry(labels).or_default() += 1;
+        }
+    }
+
+    async fn flush(&mut self) -> Result<(), Error> {
+        write_all(std::mem::take(&mut self.writes)).await
+    }
+}
+
+/// The API server's words name one object, and another on the next try. The first ones are kept for
+/// as long as the same step fails, or the status would be written for ever.
+fn refusal(product: &Product, error: &Error, consequence: &str) -> Option<Condition> {
+    let step = format!("cannot {}", error.refused_step()?);
+    let stored = status::current(product).and_then(|status| status.observed.condition(READY));
+    let stored =
+        stored.map(|ready| ready.message.clone()).filter(|message| message.starts_with(&step));
+    Some(Reason::StorageRefused.because(stored.unwrap_or_else(|| {
+        format!("{error}; until the namespace's quota or policy allows it, {consequence}")
+    })))
+}
+
+fn capability(evaluation: &CapabilityEvaluation) -> CapabilityStatus {
+    let (current, approved) = (evaluation.current.as_deref(), evaluation.approved.as_ref());
+    let snapshot = current.map(|current| &current.snapshot);
+    CapabilityStatus {
+        observed: Observed::new(evaluation.capability.metadata.generation, &evaluation.condition),
+        fingerprint: current.map(|current| current.fingerprint.clone()),
+        approved_fingerprint: approved.map(|approved| approved.fingerprint.clone()),
+        tool: snapshot.map(|snapshot| snapshot.name.clone()),
+        risk: snapshot.map(|snapshot| snapshot.risk),
+        reasons: current.map(|current| current.reasons.clone()).unwrap_or_default(),
+        requires_user_identity: snapshot.map(|snapshot| snapshot.requires_user_identity),
+        root: snapshot.map(|snapshot| snapshot.root),
+        selected_by: evaluation.selection.as_ref().map(|selection| selection.actor.name.clone()),
+        approved_by: approved.map(|approved| approved.by()),
+        changes: abridged(&evaluation.changes, MAX_CHANGES),
+    }
+}
+
+/// One whose archives are not loaded keeps the status that it has, if it has one.
+fn package(publication: &Publication, storage: &Storage) -> Option<PackageStatus> {
+    let Publication { package, condition, frozen, record } = publication;
+    if condition.is_ready() && frozen.is_none() {
+        return status::current(package.as_ref()).cloned();
+    }
+    let frozen = frozen.as_ref();
+    // What it froze as is still true while its bytes are missing.
+    let earlier = package.status.as_ref().and_then(|status| status.digest.clone());
+    Some(PackageStatus {
+        observed: Observed::new(package.metadata.generation, condition),
+        digest: frozen.map(|frozen| frozen.digest.clone()).or(earlier),
+        tools: frozen.map(|frozen| frozen.needs.risks.total()),
+        risks: frozen.map(|frozen| frozen.needs.risks),
+        published_by: frozen.map(|frozen| frozen.record.spec.entry.actor.name.clone()),
+        customers: None,
+        checked_storage: record.as_ref().map(|_| storage.version_of(publication)),
+    })
+}

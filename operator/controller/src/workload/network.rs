@@ -1,0 +1,104 @@
+//! How calls reach a customer's pods: the Service, a route to it, and a NetworkPolicy.
+
+use std::collections::BTreeMap;
+
+use countersign_api::names::INSTALLATION_LABEL;
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use k8s_openapi::api::networking::v1::{
+    HTTPIngressPath, HTTPIngressRuleValue, Ingress, IngressBackend, IngressRule,
+    IngressServiceBackend, IngressSpec, IngressTLS, NetworkPolicy, NetworkPolicyIngressRule,
+    NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec, ServiceBackendPort,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::ObjectMeta;
+
+use super::customer::Customer;
+use crate::http_route::{BackendRef, HttpRoute, HttpRouteSpec, Rule};
+use crate::pods::{METRICS_PORT, PORT};
+
+pub(super) const PORT_NAME: &str = "http";
+
+pub(super) fn pod_selector(name: &str) -> LabelSelector {
+    selector(INSTALLATION_LABEL, name)
+}
+
+fn selector(label: &str, value: &str) -> LabelSelector {
+    let labels = BTreeMap::from([(label.to_owned(), value.to_owned())]);
+    LabelSelector { match_labels: Some(labels), ..LabelSelector::default() }
+}
+
+pub(super) fn service(name: &str) -> Service {
+    let port = ServicePort {
+        name: Some(PORT_NAME.into()),
+        port: PORT.into(),
+        target_port: Some(IntOrString::String(PORT_NAME.into())),
+        protocol: Some("TCP".into()),
+        ..ServicePort::default()
+    };
+    let selector = pod_selector(name).match_labels;
+    let spec = ServiceSpec { selector, ports: Some(vec![port]), ..ServiceSpec::default() };
+    Service { spec: Some(spec), ..Service::default() }
+}
+
+pub(super) fn policy(Customer { scope, name, plan, .. }: Customer) -> Option<NetworkPolicy> {
+    let access = plan.settings.network_policy.as_ref()?;
+    let operator = NetworkPolicyPeer {
+        namespace_selector: Some(selector(
+            "kubernetes.io/metadata.name",
+            scope.context.client.default_namespace(),
+        )),
+        pod_selector: Some(selector("app.kubernetes.io/name", "countersign")),
+        ..NetworkPolicyPeer::default()
+    };
+    let port = |port: u16| NetworkPolicyPort {
+        port: Some(IntOrString::Int(port.into())),
+        ..Default::default()
+    };
+    let rule = NetworkPolicyIngressRule {
+        from: Some(access.from.iter().cloned().chain([operator]).collect()),
+        ports: Some(vec![port(PORT), port(METRICS_PORT)]),
+    };
+    let spec = NetworkPolicySpec {
+        pod_selector: Some(pod_selector(name)),
+        policy_types: Some(vec!["Ingress".into()]),
+        ingress: Some(vec![rule]),
+        egress: None,
+    };
+    Some(NetworkPolicy { spec: Some(spec), ..NetworkPolicy::default() })
+}
+
+pub(super) fn ingress(Customer { name, plan, .. }: Customer) -> Option<Ingress> {
+    let (given, host) =
+        (plan.settings.route.as_ref()?.ingress.as_ref()?, plan.settings.routed_host()?);
+    let port = ServiceBackendPort { name: Some(PORT_NAME.into()), number: None };
+    let service = IngressServiceBackend { name: name.into(), port: Some(port) };
+    let path = HTTPIngressPath {
+        path: Some("/".into()),
+        path_type: "Prefix".into(),
+        backend: IngressBackend { service: Some(service), resource: None },
+    };
+    let tls =
+        |secret| vec![IngressTLS { hosts: Some(vec![host.clone()]), secret_name: Some(secret) }];
+    let spec = IngressSpec {
+        ingress_class_name: given.class_name.clone(),
+        tls: given.tls_secret_name.clone().map(tls),
+        rules: Some(vec![IngressRule {
+            host: Some(host),
+            http: Some(HTTPIngressRuleValue { paths: vec![path] }),
+        }]),
+        default_backend: None,
+    };
+    let metadata =
+        ObjectMeta { annotations: Some(given.annotations.clone()), ..ObjectMeta::default() };
+    Some(Ingress { metadata, spec: Some(spec), status: None })
+}
+
+pub(super) fn http_route(Customer { name, plan, .. }: Customer) -> Option<HttpRoute> {
+    let spec = HttpRouteSpec {
+        parent_refs: plan.settings.route.as_ref()?.http_route.as_ref()?.parent_refs.clone(),
+        hostnames: vec![plan.settings.routed_host()?],
+        rules: vec![Rule { backend_refs: vec![BackendRef { name: name.into(), port: PORT }] }],
+    };
+    Some(HttpRoute::new(name, spec))
+}
