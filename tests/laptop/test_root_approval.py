@@ -1,8 +1,10 @@
 """A person approves, in a browser, that an agent creates a webhook in Gitea."""
 
+import json
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import httpx
 import pytest
@@ -13,6 +15,7 @@ from support.catalog import KEY, Answer, OverRest, add_secret
 from support.gitea import Gitea
 from support.network import http_client
 from support.product import Product, Server
+from support.runtime import runtime_config
 from support.waiting import eventually
 
 
@@ -99,6 +102,32 @@ def test_an_owner_approves_exact_params_which_then_run_once(agent, page, server,
     assert agent.create_hook("second").code == "approval_required"
     assert agent.hooks() == 1
     assert agent.rest.http.get(f"/receipts/{done['receipt']['id']}").json()["approval"]["approved_by"] == "user:olga"
+
+
+def test_the_approver_sees_the_converted_params_and_approves_every_spelling_of_them(agent, page):
+    link = agent.link(branch_filter=7)
+    sign_in(page, link, "olga", "owners")
+
+    assert '"7"' in page.inner_text("main")
+    assert agent.link(branch_filter="7") == link
+
+
+def test_a_root_action_that_is_blocked_after_its_approval_never_runs(agent, page, server):
+    sign_in(page, agent.link(), "olga", "owners")
+    decide(page, "Approve", "Approved")
+    token = agent.rest.turn("repo_create_hook")
+    run = {"id": "repo_create_hook", "params": agent.params(), "mode": "live", "idempotency_key": "blocked"}
+    file = Path(json.loads(runtime_config(server).read_text())["restrictionsFile"])
+    before = file.read_text()
+
+    try:
+        file.write_text(json.dumps(json.loads(before) | {"denied": ["repo_create_hook"]}))
+        eventually(lambda: agent.rest.call("tools_get", id="repo_create_hook").code == "not_found")
+        assert agent.rest.call("tools_run", **run, tool_turn_token=token).code == "catalog_changed"
+        assert agent.hooks() == 0
+    finally:
+        file.write_text(before)
+        eventually(lambda: agent.rest.call("tools_get", id="repo_create_hook").code is None)
 
 
 def test_a_person_of_another_tier_sees_nothing_and_approves_nothing(agent, page):

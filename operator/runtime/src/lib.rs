@@ -1,14 +1,17 @@
 //! One customer's server: one frozen package, over MCP and REST.
 //!
-//! ```text
-//! server ──> mcp ──> gateway ──> store, search
-//!   │         │         │
-//!   │         └────> executor ──> a backend
-//!   └──> auth <── telemetry <──┘
-//! ```
+//! Each module uses only those below it:
 //!
-//! [`server`] authenticates and rate limits each request, then hands it to the MCP endpoint or the
-//! catalog [`gateway`]. Both run tools through the one [`executor`]. No module uses one before it.
+//! | Module | Job |
+//! |---|---|
+//! | [`server`] | listens, authenticates and rate limits |
+//! | `mcp` | the MCP endpoint |
+//! | [`gateway`] | the catalog and its run policies, over MCP and REST |
+//! | [`executor`] | the one way from a caller to a backend, and the restrictions on it |
+//! | [`store`], [`search`], [`telemetry`] | state, ranking, and the log, metrics and traces |
+//! | [`results`] | what a call gives back, and the cutting of a long one |
+//! | `arguments`, [`auth`] | what a call may hold, and who makes it |
+//! | `address`, `secrets`, [`refusal`] | what all of them share |
 
 mod address;
 mod arguments;

@@ -74,7 +74,7 @@ impl Runner {
             Mode::DryRun => Box::pin(self.dry_run(&intent, &request, record)).await,
             Mode::Live => {
                 match (Box::pin(self.durable.run(intent, &request, record)).await?, budget) {
-                    (Outcome::Json(json), Some(budget)) if json.len() > budget => {
+                    (Outcome::Json(json), Some(budget)) if json.bytes().len() > budget => {
                         let mut report: RunReport = stored(json.as_str())?;
                         report.cut_stored(budget, None)?;
                         report.into_outcome()

@@ -1,22 +1,26 @@
 //! The result of `tools/call`.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
 use memchr::memmem::{self, Finder};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::revision::Revision;
 use super::wire::Wire;
 use crate::refusal::CallRefusal;
-use crate::results::{JsonText, Outcome, ToolResult, is_shown_as_media};
+use crate::results::{JsonText, Notes, Outcome, ToolResult, is_shown_as_media};
 
 const NOTES_KEY: &str = "_notes";
 const RESOURCE_URI: &str = "countersign://reply";
+
+#[derive(Serialize)]
+struct NotesItem<'a> {
+    _notes: &'a Notes,
+}
 
 /// The body is the first item of `content`, and any notes are the last.
 ///
@@ -41,7 +45,7 @@ pub(super) fn success(result: ToolResult, revision: Revision, always_structured:
     let structured = match notes {
         None => structured.map(|json| Wire::new().text(json)),
         Some(notes) => {
-            let item = JsonText::of(&BTreeMap::from([(NOTES_KEY, notes)])).into_bytes();
+            let item = JsonText::of(&NotesItem { _notes: &notes }).into_bytes();
             content = content.text(",").then(text(item.clone()));
             let alone = |json| always_structured.then(|| Wire::new().text(json));
             structured.and_then(|json| merged(&item, &json).or_else(|| alone(json)))

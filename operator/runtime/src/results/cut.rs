@@ -2,11 +2,13 @@
 //!
 //! A part of JSON has the shape of the whole, and holds whole items. Only an item that is too long
 //! for a part of its own is opened and cut inside, by the same rule; a string is cut at a line.
-//! An object's long members come first and its short ones last, so a cursor beside a list arrives
-//! only with the end of that list.
+//! An object's longest member comes first and its short ones last, so a cursor beside a list
+//! arrives only with the end of that list.
 //!
 //! An *offset* counts the bytes of the values that earlier parts gave, in that order. *Room* is
 //! counted in characters as they go to the client, where the part is itself inside a JSON string.
+
+use std::cmp::Reverse;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -59,6 +61,13 @@ pub(super) fn characters(text: &str) -> usize {
     text.bytes().map(utf16_units).sum()
 }
 
+/// Counts only where the length in bytes does not tell.
+pub(super) fn has_at_most(utf8: &[u8], characters: usize) -> bool {
+    utf8.len() <= characters
+        || (utf8.len() <= MAX_BYTES_A_CHARACTER * characters
+            && utf8.iter().copied().map(utf16_units).sum::<usize>() <= characters)
+}
+
 /// The room that a text takes.
 pub(super) fn room_for(text: &str) -> usize {
     text.bytes().map(escaped_once).sum()
@@ -87,10 +96,14 @@ impl Cutter {
         let is_short = |child: &Child| !is_list && child.json.len() <= self.budget / 8;
         let (mut picked, mut short_room) =
             (Picked::new(offset, MAX_BYTES_A_CHARACTER * self.room + 1), 0);
+        let mut long = Vec::new();
         children::for_each(json, |child| match is_short(&child) {
             true => short_room += room_for(&label(&child)) + room_for(child.json) + 1,
-            false => picked.offer(child),
+            false if is_list => picked.offer(child),
+            false => long.push(child),
         })?;
+        long.sort_by_key(|member| Reverse(member.json.len()));
+        long.into_iter().for_each(|member| picked.offer(member));
         let tail = (short_room <= self.budget / 4).then_some((picked.count, short_room));
         if short_room > 0 {
             children::for_each(json, |child| {

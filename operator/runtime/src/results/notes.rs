@@ -52,6 +52,17 @@ impl Notes {
         self.message += sentences;
     }
 
+    /// No less than the room that they take, and far quicker to tell.
+    pub(super) fn max_room(&self) -> usize {
+        const NAMES: usize = 256;
+        const LONGEST_ESCAPE: usize = 7;
+        let Self { message, next, next_tool, id, etag, headers, errors, .. } = self;
+        let texts = [next_tool, id, etag, errors].map(|text| text.as_ref().map_or(0, String::len));
+        let headers = headers.iter().map(|(name, value)| name.len() + value.len() + 2);
+        let bytes = message.len() + next.as_ref().map_or(0, |json| json.get().len());
+        NAMES + LONGEST_ESCAPE * (bytes + texts.into_iter().chain(headers).sum::<usize>())
+    }
+
     /// `None` if they say nothing. Whatever is not asked about here comes with a message.
     pub(crate) fn if_any(self) -> Option<Box<Self>> {
         let has_any = !self.message.is_empty()

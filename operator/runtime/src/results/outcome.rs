@@ -91,8 +91,8 @@ impl JsonText {
         Self(json.into())
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.0.0.len()
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0.0
     }
 
     pub fn of(value: &impl Serialize) -> Self {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::cut::{self, Cut, characters, room_for};
+use super::cut::{self, Cut, characters, has_at_most, room_for};
 use super::notes::Notes;
 use super::outcome::{JsonText, Outcome, is_shown_as_media};
 use crate::refusal::{CallRefusal, Code};
@@ -54,6 +54,12 @@ impl From<Outcome> for ToolResult {
 impl ToolResult {
     /// The result itself if it is within the budget, and else the part that is asked for.
     pub(crate) fn through(self, window: &Window<'_>) -> Result<Self, CallRefusal> {
+        let most_taken = window.overhead + self.notes.as_deref().map_or(0, Notes::max_room);
+        if window.part.is_none()
+            && is_within(&self.outcome, window.budget.saturating_sub(most_taken))
+        {
+            return Ok(self);
+        }
         let notes_room = self.notes.as_ref().map_or(0, |it| room_for(JsonText::of(it).as_str()));
         let room = window.budget.saturating_sub(window.overhead + notes_room);
         if window.part.is_none() && is_within(&self.outcome, room) {
@@ -132,11 +138,11 @@ fn take(whole: &Outcome, offset: usize, room: usize, budget: usize) -> cut::Take
 
 /// A picture or a sound is of no use in parts, and clients do not count it as text.
 fn is_within(outcome: &Outcome, room: usize) -> bool {
-    let fits = |json: &JsonText| json.len() <= room || characters(json.as_str()) <= room;
+    let fits = |json: &JsonText| has_at_most(json.bytes(), room);
     match outcome {
         Outcome::Empty { .. } => true,
         Outcome::Json(json) => fits(json),
-        Outcome::Text(text) => outcome.bytes().len() <= room || characters(text.as_str()) <= room,
+        Outcome::Text(_) => has_at_most(outcome.bytes(), room),
         Outcome::Binary { media_type, bytes } => {
             is_shown_as_media(media_type) || bytes.len().div_ceil(3) * 4 <= room
         }
