@@ -2,14 +2,18 @@
 //!
 //! JSON can spell one, as `\ud83d`, but it is no character, and the Python SDK throws on it.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
-use memchr::{memchr, memmem};
+use memchr::memchr;
+use memchr::memmem::Finder;
 
 const ESCAPE_BYTES: usize = 6;
 
 /// The same JSON with U+FFFD for each. It is copied only if it has one.
 pub(crate) fn without_lone_surrogates(json: Bytes) -> Bytes {
-    if memmem::find(&json, b"\\u").is_none() {
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\\u"));
+    if ESCAPE.find(&json).is_none() {
         return json;
     }
     let unit_at = |at: usize| {
