@@ -4,7 +4,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Binding, Schema, SharedJson};
+use crate::{Binding, Digest, Schema, SharedJson};
 
 /// What a call can do: `read` only looks, `write` adds or alters, and after a `destructive` call
 /// something is gone or no longer works.
@@ -126,6 +126,11 @@ pub struct EarlierReading<Json = SharedJson> {
 }
 
 impl Operation {
+    /// A hash of all of it.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(&self.clone().map(|json| json.digest()))
+    }
+
     pub fn input_schema(&self) -> Schema {
         self.input_schema.parse()
     }

@@ -36,6 +36,10 @@ impl SharedJson {
         serde_json::from_str(&self.0.concat()).expect("a catalog holds the JSON that it was given")
     }
 
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of_bytes(self.0.concat().as_bytes())
+    }
+
     pub fn bytes(&self) -> usize {
         self.0.iter().map(|piece| piece.len()).sum()
     }

@@ -79,7 +79,11 @@ impl<'m> CatalogBuilder<'m> {
         self.bytes += size_of::<Operation>() + SharedJson::of(&operation.clone().map(drop)).bytes();
         self.operations.push(operation);
         self.meter.hold(self.held() - before)?;
-        if self.held() > MAX_CATALOG_BYTES { Err(Limit::Catalog.into()) } else { Ok(()) }
+        Ok(self.check_size()?)
+    }
+
+    fn check_size(&self) -> Result<(), Limit> {
+        if self.held() > MAX_CATALOG_BYTES { Err(Limit::Catalog) } else { Ok(()) }
     }
 
     fn held(&self) -> usize {
@@ -121,14 +125,10 @@ impl<'m> CatalogBuilder<'m> {
         let safe_names = self.improver.call(&mut improved);
         operation.safe_names = (!safe_names.is_empty()).then(|| self.share(&safe_names));
         operation.budgeted = !operation.risk.mutates();
-        let reworded = self.improver.prose(&operation.description).filter(|text| !text.is_empty());
-        let description = reworded.map(|text| std::mem::replace(&mut operation.description, text));
         let present = self.share_call(&improved);
-        operation.earlier = if plain != improved {
-            Some(EarlierReading { description, ..self.share_call(&plain) })
-        } else {
-            let differs = description.is_some() || operation.budgeted;
-            differs.then(|| EarlierReading { description, ..present.clone() })
+        operation.earlier = match plain == improved {
+            true => operation.budgeted.then(|| present.clone()),
+            false => Some(self.share_call(&plain)),
         };
         operation.input_schema = present.input_schema;
         operation.output_schema = present.output_schema;
@@ -152,9 +152,28 @@ impl<'m> CatalogBuilder<'m> {
         if self.operations.is_empty() {
             return Err(Error::Empty);
         }
+        for operation in &mut self.operations {
+            if let Some(better) = self.improver.description(&operation.description) {
+                self.bytes += better.len();
+                reword(operation, better);
+            }
+        }
+        self.check_size()?;
         let in_full = self.operations.iter().map(|operation| operation.name.clone()).collect();
         make_unique(&mut self.operations);
         give_short_names(&mut self.operations, in_full);
         Ok(Catalog::new(self.operations))
     }
+}
+
+fn reword(operation: &mut Operation, better: String) {
+    let plain = std::mem::replace(&mut operation.description, better);
+    let Ok(binding) = &operation.binding else { return };
+    let earlier = operation.earlier.get_or_insert_with(|| EarlierReading {
+        description: None,
+        input_schema: operation.input_schema.clone(),
+        output_schema: operation.output_schema.clone(),
+        binding: binding.clone(),
+    });
+    earlier.description = Some(plain);
 }

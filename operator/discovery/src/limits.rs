@@ -8,7 +8,8 @@ pub(crate) const MAX_OPERATIONS: usize = 20_000;
 pub(crate) const MAX_NESTING: usize = 128;
 /// Keys count too. It bounds memory where values are tiny: real ones take over ten bytes each.
 pub(crate) const MAX_VALUES: usize = 10_000_000;
-pub(crate) const MAX_GRAPHQL_TOKENS: usize = 3_000_000;
+/// The parser keeps about 400 bytes for a token that is an error.
+pub(crate) const MAX_GRAPHQL_TOKENS: usize = 1_500_000;
 pub(crate) const MAX_FILES: usize = 10_000;
 /// One tool's input or output schema.
 pub(crate) const MAX_SCHEMA_BYTES: usize = 4 << 20;
@@ -32,7 +33,7 @@ pub enum Limit {
     Nesting,
     #[error("the description is over the limit of 10,000,000 keys and values; {SPLIT}")]
     Values,
-    #[error("the description is over the limit of 3,000,000 GraphQL tokens; {SPLIT}")]
+    #[error("the description is over the limit of 1,500,000 GraphQL tokens; {SPLIT}")]
     Tokens,
     #[error("the description is over the limit of 10,000 files; bundle it into fewer")]
     Files,

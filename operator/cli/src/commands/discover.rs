@@ -76,7 +76,7 @@ struct Listed<'a> {
 impl Discover {
     pub(super) async fn run(self) -> Result<()> {
         let catalog = self.discover().await?;
-        let operations = catalog.operations().iter().map(|o| Listed::new(o, Digest::of(o)));
+        let operations = catalog.operations().iter().map(|o| Listed::new(o, o.fingerprint()));
         let fingerprint = catalog.fingerprint();
         let listing = Listing { fingerprint: Some(&fingerprint), operations: operations.collect() };
         listing.print(self.output, || {
@@ -118,7 +118,7 @@ impl Operations {
             for operation in catalog.operations().iter().filter(is_wanted) {
                 let selection = Candidate { source, catalog, operation }.selection();
                 let fingerprint =
-                    selection.map_or_else(|_| Digest::of(operation), |(_, now)| now.fingerprint);
+                    selection.map_or_else(|_| operation.fingerprint(), |(_, now)| now.fingerprint);
                 let selected = selections.get(&(source, operation.key.as_str()));
                 operations.push(Listed {
                     source: Some(source),

@@ -92,7 +92,11 @@ impl Catalog {
         let contract = |operation: &Operation| {
             let Operation { name, key, risk, requires_user_identity, root, .. } = operation;
             let (input, output) = (&operation.input_schema, operation.output_schema.as_ref());
-            let call = (schema(input), output.map(&mut schema), operation.binding.as_ref().ok());
+            let call = (
+                schema(input),
+                output.map(&mut schema),
+                operation.binding.as_ref().ok().map(SharedJson::digest),
+            );
             Digest::of(&(name, key, risk, requires_user_identity, root, call))
         };
         Digest::of(&(self.operations.iter().map(contract).collect::<Vec<_>>(), &self.graph))

@@ -24,6 +24,7 @@ enum Role {
     Cell,
     Code,
     CodeBlock,
+    Power,
     /// Only its text is kept.
     Inline,
     /// Its text is not for a reader.
@@ -39,10 +40,11 @@ fn role(tag: &str) -> Option<Role> {
         "li" => Role::Item,
         "td" | "th" => Role::Cell,
         "code" | "tt" | "kbd" | "samp" => Role::Code,
+        "sup" => Role::Power,
         "pre" => Role::CodeBlock,
         "a" | "b" | "strong" | "i" | "em" | "u" | "s" | "span" | "font" | "small" | "big"
-        | "sub" | "sup" | "var" | "abbr" | "cite" | "mark" | "center" | "img" | "thead"
-        | "tbody" | "tfoot" => Role::Inline,
+        | "sub" | "var" | "abbr" | "cite" | "mark" | "center" | "img" | "thead" | "tbody"
+        | "tfoot" => Role::Inline,
         "script" | "style" => Role::Hidden,
         _ => return None,
     })
@@ -165,6 +167,7 @@ impl Writer {
                 self.text("```");
                 (self.breaks, self.in_code_block) = (if opens { 1 } else { 2 }, opens);
             }
+            Some(Role::Power) if opens => self.text("^"),
             Some(Role::Hidden) => self.is_hidden = opens,
             _ => {}
         }
@@ -211,6 +214,7 @@ mod tests {
             ),
             ("Run<pre><code>x &lt; 1</code></pre>", "Run\n\n```\nx < 1\n```"),
             ("a<BR/>b<!-- c --><style>p {}</style><img src='/x'>", "a\nb"),
+            ("10<sup>-9</sup> s", "10^-9 s"),
             ("See [orders](/v1/orders) and `<b>x</b>`", "See orders and `<b>x</b>`"),
         ];
         for (html, markdown) in cases {

@@ -8,13 +8,15 @@
 mod html;
 mod keys;
 mod names;
+mod paths;
 
-use countersign_contract::Schema;
 use countersign_contract::schema::{rename_arguments, visit};
+use countersign_contract::{Binding, Schema};
 use foldhash::HashMap;
 use serde_json::Value;
 
 use self::names::SafeNames;
+use self::paths::ApiPaths;
 use crate::draft::Call;
 
 /// One component's descriptions are met again in each operation that uses it.
@@ -24,11 +26,15 @@ const MAX_REMEMBERED_BYTES: usize = 8 << 20;
 pub(crate) struct Improver {
     converted: HashMap<String, Option<String>>,
     remembered_bytes: usize,
+    paths: ApiPaths,
 }
 
 impl Improver {
     /// Returns the arguments that it renamed.
     pub(crate) fn call(&mut self, call: &mut Call) -> SafeNames {
+        if let Binding::Http(binding) = &call.binding {
+            self.paths.add(binding);
+        }
         let names = names::of(call);
         let text = call.input.as_str();
         if !names.is_empty() || html::may_be_in(text) || text.contains("\"propertyNames\"") {
@@ -49,13 +55,19 @@ impl Improver {
         names
     }
 
+    /// A better description of a tool, if there is one. It needs every call to have been seen.
+    pub(crate) fn description(&mut self, text: &str) -> Option<String> {
+        let converted = self.prose(text).filter(|text| !text.is_empty());
+        self.paths.withhold(converted.as_deref().unwrap_or(text)).or(converted)
+    }
+
     /// The text without its HTML, if it has any.
-    pub(crate) fn prose(&mut self, text: &str) -> Option<String> {
+    fn prose(&mut self, text: &str) -> Option<String> {
         if !html::may_be_in(text) {
             return None;
         }
         if self.remembered_bytes > MAX_REMEMBERED_BYTES {
-            *self = Self::default();
+            (self.converted, self.remembered_bytes) = Default::default();
         }
         let converted = self.converted.entry(text.to_owned()).or_insert_with(|| {
             self.remembered_bytes += 2 * (text.len() + size_of::<String>());

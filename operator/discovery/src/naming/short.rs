@@ -1,8 +1,6 @@
 //! Short tool names. Cursor hides a tool whose name and its server's together are over 60
 //! characters. An operation's own name never changes, since manifests refer to it.
 
-use std::cmp::Reverse;
-
 use countersign_contract::{Digest, Operation};
 use foldhash::{HashMap, HashSet};
 
@@ -75,23 +73,27 @@ fn abbreviated(word: &str) -> &str {
     ABBREVIATIONS.iter().find(|(long, _)| *long == word).map_or(word, |(_, short)| short)
 }
 
-/// Abbreviates, and then drops words until it fits: fillers, repeats, and then those that are the
-/// commonest in the catalog, which tell the least. The word at `spared` stays, as do the ends.
+/// Abbreviates, and then keeps the words that tell the most for as long as they fit. Fillers and
+/// repeats tell the least, and then the words that are commonest in the catalog. The word at
+/// `spared` comes first, with the two ends.
 fn shortened(words: &[&str], uses: &HashMap<&str, usize>, room: usize, spared: usize) -> String {
-    let length =
-        |words: &[(usize, &str)]| words.iter().map(|(_, word)| word.len() + 1).sum::<usize>();
-    let last = words.len() - 1;
-    let mut words: Vec<_> = words.iter().map(|word| abbreviated(word)).enumerate().collect();
-    while length(&words) > room + 1 {
-        let may_go =
-            |(at, word): &&(usize, &str)| ![0, spared, last].contains(at) && !KEPT.contains(word);
-        let worth = |(at, word): &&(usize, &str)| {
-            let is_repeat = words.iter().any(|(before, other)| before < at && other == word);
-            (!FILLERS.contains(word), !is_repeat, Reverse(uses[word]))
-        };
-        let Some(&(dropped, _)) = words.iter().filter(may_go).min_by_key(worth) else { break };
-        words.retain(|(at, _)| *at != dropped);
+    let words: Vec<_> = words.iter().map(|word| abbreviated(word)).collect();
+    let is_needed =
+        |at: usize| [0, spared, words.len() - 1].contains(&at) || KEPT.contains(&words[at]);
+    let is_idle = |at: usize| FILLERS.contains(&words[at]) || words[..at].contains(&words[at]);
+    let mut by_worth: Vec<_> = (0..words.len()).collect();
+    by_worth.sort_by_key(|at| (!is_needed(*at), is_idle(*at), uses[words[*at]]));
+    let (mut kept, mut length, mut lost_a_word) = (Vec::new(), 0, false);
+    for at in by_worth {
+        let fits = length + words[at].len() <= room && !(lost_a_word && is_idle(at));
+        if fits || is_needed(at) {
+            kept.push(at);
+            length += words[at].len() + 1;
+        } else {
+            lost_a_word = true;
+        }
     }
-    let name = words.into_iter().map(|(_, word)| word).collect::<Vec<_>>().join("_");
+    kept.sort_unstable();
+    let name = kept.into_iter().map(|at| words[at]).collect::<Vec<_>>().join("_");
     name[..name.len().min(room)].trim_end_matches('_').to_owned()
 }

@@ -4,7 +4,8 @@ use countersign_contract::{Binding, CurationError};
 use serde_json::{Map, Value, json};
 
 use crate::support::{
-    accepts, arguments, component, content, http, only, openapi, posting, read, snapshot,
+    accepts, arguments, as_first_read, component, content, http, only, openapi, posting, read,
+    snapshot,
 };
 
 fn querying(names: &[&str]) -> Value {
@@ -108,6 +109,21 @@ fn html_is_taken_out_of_prose_and_left_in_data() {
         let expected = json!({"description": "The name", "default": field["default"]});
         assert_eq!(schema.to_value()["properties"]["name"], expected);
     }
+}
+
+#[test]
+fn a_description_loses_the_paths_of_its_api_and_no_others() {
+    let text = "Was `/v1/orders/:id/lines`, at https://shop.example/v1/orders. POST /build reads \
+                /build and /etc/orders; see https://docs.example/orders.";
+    let paths = json!({"/orders/{id}": {"get": {"description": text}}, "/build": {"post": {}}});
+    let mut document = openapi(paths, json!({}));
+    document["servers"] = json!([{"url": "/v1"}]);
+    let catalog = read(document.to_string());
+    assert_eq!(
+        catalog.by_name("get_orders_id").unwrap().description,
+        "Was `[…]`, at […]. […] reads /build and /etc/orders; see https://docs.example/orders."
+    );
+    assert_eq!(as_first_read(&catalog, "get_orders_id", json!({})).description, text);
 }
 
 #[test]

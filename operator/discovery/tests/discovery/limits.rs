@@ -1,7 +1,10 @@
+use countersign_contract::Catalog;
+use countersign_contract::archive::Archived;
+use countersign_contract::changes::CatalogDiff;
 use countersign_discovery::{Error, Limit, MAX_BYTES, Options, from_bytes};
 use serde_json::{Map, json};
 
-use crate::support::{component, content, gzip, openapi, posting, read};
+use crate::support::{component, content, gzip, http, only, openapi, posting, read};
 
 fn limit_passed(bytes: impl AsRef<[u8]>) -> Limit {
     match from_bytes(bytes.as_ref(), &Options::default()) {
@@ -96,4 +99,53 @@ fn references_cannot_multiply_a_large_part_without_bound() {
     let paths: Map<_, _> = (0..1100).map(|at| (format!("/{at}"), item.clone())).collect();
     let schemas = json!({"Reply": {"properties": {"a": large["Large"]}}});
     assert_eq!(limit_passed(openapi(paths.into(), schemas).to_string()), Limit::Expansion);
+}
+
+/// Each operation has an argument of its own, so no two input schemas are the same.
+fn sharing(operations: usize, kind: &str) -> String {
+    let fields: Map<_, _> =
+        (0..400).map(|at| (format!("field{at}"), json!({"type": kind}))).collect();
+    let post = json!({"post": {"requestBody": content(component("Big"))}});
+    let paths: Map<_, _> =
+        (0..operations).map(|at| (format!("/{{id{at}}}"), post.clone())).collect();
+    openapi(paths.into(), json!({"Big": {"properties": fields}})).to_string()
+}
+
+#[test]
+fn what_operations_share_is_stored_once() {
+    let catalog = read(sharing(100, "string"));
+    let spelled_out = serde_json::to_vec(catalog.operations()).unwrap().len();
+    let stored = serde_json::to_vec(&catalog).unwrap().len();
+    assert!(stored * 10 < spelled_out, "{stored} of {spelled_out}");
+    let archive = catalog.pack();
+    assert_eq!(Catalog::unpack(&archive.bytes, &archive.digest).unwrap(), catalog);
+}
+
+#[test]
+fn a_comparison_stops_listing_each_change_but_names_each_operation() {
+    let diff = CatalogDiff::between(&read(sharing(260, "string")), &read(sharing(260, "integer")));
+    let (first, last) = (&diff.changed[0].changes, &diff.changed[259].changes);
+    assert_eq!((first.len(), last.len()), (400, 6));
+    assert_eq!(last[5].message, "395 more changes are not listed");
+}
+
+#[test]
+fn an_enum_that_a_selection_repeats_makes_its_operation_unsupported() {
+    let each = |count, text: &dyn Fn(usize) -> String| (0..count).map(text).collect::<String>();
+    let (values, fields) =
+        (each(1_000, &|at| format!("V{at} ")), each(300, &|at| format!("f{at}: E ")));
+    let catalog =
+        read(format!("type Query {{ a: T }} type T {{ {fields} }} enum E {{ {values} }}"));
+    assert!(catalog.operations()[0].unsupported().unwrap().contains("200,000"));
+}
+
+#[test]
+fn server_variables_that_name_each_other_do_not_multiply() {
+    let variable = |at: usize| {
+        (format!("v{at:02}"), json!({"default": format!("{{v{:02}}}", at + 1).repeat(4)}))
+    };
+    let mut document = openapi(json!({"/a": {"get": {}}}), json!({}));
+    document["servers"] =
+        json!([{"url": "/{v00}", "variables": (0..12).map(variable).collect::<Map<_, _>>()}]);
+    assert!(http(&only(&document)).base_path.len() < 10_000);
 }
