@@ -1,7 +1,8 @@
-"""Descriptions that are fetched in several files, and descriptions past a limit."""
+"""Descriptions that are fetched in several files, that repeat themselves, or that are past a limit."""
 
 import gzip
 import json
+import sys
 
 import pytest
 
@@ -75,7 +76,22 @@ def many_operations():
     return json.dumps({"openapi": "3.0.0", "paths": {f"/{n}": {"get": {}} for n in range(20_001)}}).encode()
 
 
+def with_body(schema: str) -> bytes:
+    post = '{"post": {"requestBody": {"content": {"application/json": {"schema": SCHEMA}}}}}'
+    return ('{"openapi": "3.0.0", "paths": {"/a": ' + post.replace("SCHEMA", schema) + "}}").encode()
+
+
+def long_shared_description():
+    paths = {f"/{n}": {"$ref": "#/x-item"} for n in range(20_000)}
+    return json.dumps({"openapi": "3.0.0", "paths": paths, "x-item": {"get": {"description": "a " * 500_000}}}).encode()
+
+
 PAST_A_LIMIT = {
+    "tiny objects": (lambda: with_body('{"x": [' + '{"a":"b"},' * 3_000_000 + "0]}"), "384 MiB"),
+    "large default": (lambda: with_body('{"default": [' + '{"":0},' * 1_000_000 + "0]}"), "384 MiB"),
+    "anchors": (lambda: with_body('{"' + "k" * 100_000 + '": [' + '{"$anchor":"a"},' * 99_999 + "0]}"), "384 MiB"),
+    "long shared description": (long_shared_description, "128 MiB"),
+    "GraphQL errors": (lambda: b"type Query { a: Int }" + b"}" * 3_000_000, "1,500,000"),
     "gzip bomb": (lambda: gzip.compress(b" " * (1 << 20)) * 4096, "64 MiB"),
     "alias bomb": (alias_bomb, "aliases"),
     "padded alias bomb": (lambda: alias_bomb(padding=12 << 20), "aliases"),
@@ -95,3 +111,28 @@ def test_input_past_a_limit_is_refused_by_name_within_a_gibibyte(tmp_path, kind)
 
     assert limit in refused.stderr
     assert refused.stdout == ""
+
+
+def peak_mib(*arguments):
+    """Of the binary alone: a child of this process would start with this one's peak."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    done = run(sys.executable, "-c", script, binary(), *arguments)
+    return int(done.stdout) / 1024, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB only on Linux")
+def test_five_thousand_operations_that_share_a_schema_of_400_fields_are_discovered_in_256_mib(tmp_path):
+    shared = {"content": {"application/json": {"schema": {"$ref": "#/x-big"}}}}
+    # Each has an argument of its own, so that no two input schemas are the same.
+    paths = {f"/{{id{n}}}": {"post": {"requestBody": shared, "responses": {"200": shared}}} for n in range(5_000)}
+    fields = {f"field{n}": {"type": "string"} for n in range(400)}
+    path = tmp_path / "description"
+    path.write_text(json.dumps({"openapi": "3.0.3", "paths": paths, "x-big": {"properties": fields}}))
+
+    peak, said = peak_mib("discover", path)
+
+    assert "5000 operations" in said and "0 unsupported" in said
+    assert peak < 256
