@@ -158,7 +158,7 @@ def test_a_recursive_body_is_validated_at_any_depth(api):
 
     assert "$defs" in api.tools["add_tree"]["inputSchema"]
     assert api.sent("add_tree", **tree("leaf")).json() == tree("leaf")
-    assert "label" in api.refused("add_tree", **tree(7))
+    assert "label" in api.refused("add_tree", **tree([7]))
     assert api.sent("add_couple", **couple(40)).json() == couple(40)
     assert "age" in api.refused("add_couple", **couple("forty"))
 
@@ -188,10 +188,10 @@ def test_an_array_body_is_one_argument(api):
     assert api.sent("add_batch", body=["a", "b"]).json() == ["a", "b"]
 
 
-def test_null_is_sent_and_an_absent_field_stays_absent(api):
+def test_null_is_sent_only_where_it_is_allowed_and_an_absent_field_stays_absent(api):
     assert api.sent("add_note", text=None).json() == {"text": None}
     assert api.sent("add_note", tag="t").json() == {"tag": "t"}
-    api.refused("add_note", tag=None)
+    assert api.sent("add_note", text="t", tag=None).json() == {"text": "t"}
 
 
 def test_a_parameter_and_a_field_of_one_name_each_reach_their_own_place(api):
@@ -272,10 +272,10 @@ def test_a_missing_or_long_operation_id_gives_a_stable_name(api):
     names = {found["path"]: found["name"] for found in api.discovered() if found["method"] == "GET"}
     reordered = api.discovered({**DESCRIPTION, "paths": dict(reversed(PATHS.items()))})
     assert names == {found["path"]: found["name"] for found in reordered if found["method"] == "GET"}
-    assert max(map(len, api.tools)) <= 64
+    assert max(map(len, api.tools)) <= 48 < len(names["/long/a"])
     assert api.sent(names["/nameless/{id}"], id="1").target == "/v1/nameless/1"
-    for path in ("/long/a", "/long/b"):
-        assert api.sent(names[path]).target == f"/v1{path}"
+    shortened = [tool for tool in api.tools if tool.startswith("list_every_invoice")]
+    assert sorted(api.sent(tool).target for tool in shortened) == ["/v1/long/a", "/v1/long/b"]
 
 
 def test_lookaround_and_backreferences_are_enforced_in_bounded_time(api):

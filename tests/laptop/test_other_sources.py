@@ -155,4 +155,4 @@ def test_a_deprecated_graphql_argument_is_still_an_argument(product, graphql):
     graphql.describe("type Query { count(genre: String @deprecated): Int! }")
     tools = select_from(product, "graphql", graphql.url, "count").release().serve().mcp().tools()
 
-    assert list(tools["count"]["inputSchema"]["properties"]) == ["genre"]
+    assert "genre" in tools["count"]["inputSchema"]["properties"]

@@ -126,9 +126,11 @@ pub struct EarlierReading<Json = SharedJson> {
 }
 
 impl Operation {
-    /// A hash of all of it.
+    /// A hash of the operation as it is now read.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of(&self.clone().map(|json| json.digest()))
+        Digest::of(
+            &Self { short_name: None, earlier: None, ..self.clone() }.map(|json| json.digest()),
+        )
     }
 
     pub fn input_schema(&self) -> Schema {

@@ -84,27 +84,34 @@ impl Catalog {
 
     /// A hash of everything but prose and examples. It parses each distinct schema.
     pub fn contract_fingerprint(&self) -> Digest {
-        let mut seen = HashMap::default();
-        let mut schema = |json: &SharedJson| {
-            let hash = || Digest::of(&json.parse::<Schema>().without_prose());
-            seen.entry(json.address()).or_insert_with(hash).clone()
-        };
-        let contract = |operation: &Operation| {
-            let Operation { name, key, risk, requires_user_identity, root, .. } = operation;
-            let (input, output) = (&operation.input_schema, operation.output_schema.as_ref());
-            let call = (
-                schema(input),
-                output.map(&mut schema),
-                operation.binding.as_ref().ok().map(SharedJson::digest),
-            );
-            Digest::of(&(name, key, risk, requires_user_identity, root, call))
-        };
-        Digest::of(&(self.operations.iter().map(contract).collect::<Vec<_>>(), &self.graph))
+        let mut hashes = ContractHashes::default();
+        let operations: Vec<_> = self.operations.iter().map(|one| hashes.of(one)).collect();
+        Digest::of(&(operations, &self.graph))
     }
 
     /// Of the operations that can be selected.
     pub fn risks(&self) -> RiskCounts {
         let usable = self.operations.iter().filter(|operation| operation.binding.is_ok());
         usable.map(|operation| operation.risk).collect()
+    }
+}
+
+/// Hashes operations without their prose. It knows a schema by its address, so their catalogs must
+/// outlive it.
+#[derive(Default)]
+pub(crate) struct ContractHashes(HashMap<usize, Digest>);
+
+impl ContractHashes {
+    pub(crate) fn of(&mut self, operation: &Operation) -> Digest {
+        let Operation { name, key, risk, requires_user_identity, root, .. } = operation;
+        let input = self.of_schema(&operation.input_schema);
+        let output = operation.output_schema.as_ref().map(|output| self.of_schema(output));
+        let binding = operation.binding.as_ref().ok().map(SharedJson::digest);
+        Digest::of(&(name, key, risk, requires_user_identity, root, input, output, binding))
+    }
+
+    fn of_schema(&mut self, json: &SharedJson) -> Digest {
+        let hash = || Digest::of(&json.parse::<Schema>().without_prose());
+        self.0.entry(json.address()).or_insert_with(hash).clone()
     }
 }

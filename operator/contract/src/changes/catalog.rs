@@ -8,12 +8,13 @@ use super::renames::Renames;
 use super::schema::{self, Side};
 use super::wording::unexplained;
 use super::{Change, binding, policy, tidy};
+use crate::catalog::ContractHashes;
 use crate::{Catalog, Operation};
 
 /// One changed component can reach thousands of operations, in hundreds of places each. Once this
-/// many changes are listed, each further operation has only its first few.
+/// many changes are listed, further operations are only named.
 const MAX_LISTED: usize = 100_000;
-const FIRST_FEW: usize = 5;
+const UNLISTED: &str = "its contract changed, in ways that are past the 100,000 that are listed";
 
 /// As `countersign diff -o json` prints it. Each list is sorted by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -41,6 +42,7 @@ impl CatalogDiff {
         let by_key: HashMap<_, _> =
             added.iter().flatten().enumerate().map(|(index, added)| (&added.key, index)).collect();
         let (mut diff, mut listed) = (Self::default(), 0);
+        let mut hashes = ContractHashes::default();
         for was in old.operations() {
             let name = was.name.clone();
             let renamed = || added[*by_key.get(&was.key)?].take();
@@ -49,13 +51,12 @@ impl CatalogDiff {
                 continue;
             };
             let is = &new.as_read_for(old, is);
-            let mut changes = of_operations(was, is);
-            if listed + changes.len() > MAX_LISTED && changes.len() > FIRST_FEW {
-                let rest = changes.split_off(FIRST_FEW);
-                let message = format!("{} more changes are not listed", rest.len());
-                changes.push(Change::new(message, rest[0].breaking));
-                changes.shrink_to_fit();
-            }
+            let changes = if listed < MAX_LISTED {
+                of_operations(was, is)
+            } else {
+                let differs = was != is && hashes.of(was) != hashes.of(is);
+                Vec::from_iter(differs.then(|| Change::new(UNLISTED, true)))
+            };
             listed += changes.len();
             if !changes.is_empty() {
                 diff.changed.push(Changed { name, changes });

@@ -125,8 +125,8 @@ fn what_operations_share_is_stored_once() {
 fn a_comparison_stops_listing_each_change_but_names_each_operation() {
     let diff = CatalogDiff::between(&read(sharing(260, "string")), &read(sharing(260, "integer")));
     let (first, last) = (&diff.changed[0].changes, &diff.changed[259].changes);
-    assert_eq!((first.len(), last.len()), (400, 6));
-    assert_eq!(last[5].message, "395 more changes are not listed");
+    assert_eq!((first.len(), last.len()), (400, 1));
+    assert!(last[0].breaking && last[0].message.contains("past the 100,000"));
 }
 
 #[test]
