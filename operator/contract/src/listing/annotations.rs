@@ -16,9 +16,10 @@ const ADDS: &str = "add append clone copy create duplicate fork insert new";
 const OVERWRITES: &str = "change edit exec execute import merge modify move overwrite patch \
     preference put rename replace restore run save set setting sync update upsert write";
 /// These reach somebody outside, and cannot be taken back.
-const SENDS_OR_PAYS: &str = "broadcast buy call capture charge checkout deploy deployment dispatch \
-    email fax invitation invite mail message notification notify order pay payment payout publish \
-    purchase push refund reply resend send sms submit subscription topup transaction transfer tweet";
+const SENDS_OR_PAYS: &str = "broadcast buy call capture charge checkout credit debit deploy \
+    deployment dispatch donation email fax fund invitation invite mail message notification notify \
+    order pay payment payout publish purchase push refund reply resend send sms sponsorship submit \
+    subscription topup transaction transfer tweet withdrawal";
 /// Others outside the account may see these, but they only add.
 const SHOWS: &str = "comment discussion gist hook issue pull release review share webhook";
 const READS_THE_WEB: &str = "crawl internet scrape web";

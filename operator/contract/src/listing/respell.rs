@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Keywords, add_any_of, arrays, pattern, types};
 use crate::Schema;
+use crate::schema::subschemas;
 
 pub(super) fn whole(frozen: &Schema) -> Value {
     let mut listed = frozen.to_value();
@@ -54,22 +55,6 @@ fn respell(schema: &mut Value, references_are_loose: bool) -> bool {
     loose |= arrays::add_items(keywords);
     types::split_list(keywords);
     loose
-}
-
-/// The schemas in one keyword's value: never data, such as a `default`.
-fn subschemas<'a>(keyword: &str, value: &'a mut Value) -> Vec<&'a mut Value> {
-    const NAMED: &str = "$defs definitions dependentSchemas patternProperties properties";
-    const UNNAMED: &str = "additionalProperties allOf anyOf contains contentSchema else if items \
-        not oneOf prefixItems propertyNames then";
-    let is_in = |list: &str| list.split(' ').any(|listed| listed == keyword);
-    if value.is_object() && is_in(UNNAMED) {
-        return vec![value];
-    }
-    match value {
-        Value::Object(named) if is_in(NAMED) => named.values_mut().collect(),
-        Value::Array(listed) if is_in(UNNAMED) => listed.iter_mut().collect(),
-        _ => Vec::new(),
-    }
 }
 
 /// Returns whether any of them was there.
