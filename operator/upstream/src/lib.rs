@@ -16,6 +16,7 @@ mod mcp;
 mod redact;
 mod request;
 mod secret;
+mod settings;
 mod transport;
 
 pub use backend::Backend;

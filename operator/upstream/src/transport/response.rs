@@ -35,38 +35,25 @@ pub(crate) struct Body {
 }
 
 impl Response {
-    pub(crate) async fn read(mut self, call: &Call<'_>) -> Result<Reply, Error> {
-        let body = self.body.collect(call).await?;
-        self.decode(body, call)
+    pub(crate) async fn read(self, call: &Call<'_>) -> Result<Reply, Error> {
+        self.read_until(None, call).await
     }
 
-    /// Like `read`, but a stream that goes on past `deadline` or the size limit gives its events
-    /// so far.
+    /// With a `deadline`, a stream that goes on past it or past the size limit gives its events so
+    /// far.
     pub(crate) async fn read_until(
         mut self,
-        deadline: Instant,
+        deadline: Option<Instant>,
         call: &Call<'_>,
     ) -> Result<Reply, Error> {
-        let Some(framing) = Framing::of(&self.headers).filter(|_| self.status.is_success()) else {
-            return self.read(call).await;
-        };
-        let (mut meter, mut blocks) = (Meter::new(call), Blocks::new(0));
-        let stopped: Error = loop {
-            let Ok(chunk) = timeout_at(deadline, self.body.chunk()).await else {
-                break ErrorKind::Timeout(call.timeout).into();
-            };
-            let Some(chunk) = chunk? else { return self.decode(meter.finish(blocks.join()), call) };
-            match meter.count(chunk.len()) {
-                Ok(()) => blocks.push(&chunk),
-                Err(error) if matches!(error.kind(), ErrorKind::TooLarge { .. }) => break error,
-                Err(error) => return Err(error),
-            }
-        };
-        let body = meter.finish(blocks.join());
+        let may_be_cut = deadline.is_some() && self.status.is_success();
+        let framing = may_be_cut.then(|| Framing::of(&self.headers)).flatten();
+        let (body, stopped) = self.body.collect(framing.and(deadline), call).await?;
+        let Some(stopped) = stopped else { return self.decode(body, call) };
         // A quiet stream has no events yet, but one whose first is too large never will.
         let is_quiet = matches!(stopped.kind(), ErrorKind::Timeout(_));
-        let length = framing.whole_events(&body).filter(|length| is_quiet || *length > 0);
-        let length = length.ok_or(stopped)?;
+        let length = framing.and_then(|framing| framing.whole_events(&body));
+        let length = length.filter(|length| is_quiet || *length > 0).ok_or(stopped)?;
         Ok(Reply { still_open: true, ..self.decode(body.slice(..length), call)? })
     }
 
@@ -114,27 +101,39 @@ impl Body {
         Ok(None)
     }
 
-    async fn collect(&mut self, call: &Call<'_>) -> Result<Bytes, Error> {
+    /// The bytes so far, and the limit of time or size that stopped them, if one did.
+    async fn collect(
+        &mut self,
+        deadline: Option<Instant>,
+        call: &Call<'_>,
+    ) -> Result<(Bytes, Option<Error>), Error> {
         let announced = usize::try_from(self.incoming.size_hint().lower()).unwrap_or(usize::MAX);
         let mut meter = Meter::new(call);
         meter.make_room(announced)?;
-        let Some(first) = self.chunk().await? else { return Ok(Bytes::new()) };
-        meter.count(first.len())?;
         // Most replies come in one piece, which is passed on without a copy.
-        let mut next = self.chunk().await?;
-        if next.is_none() {
-            return Ok(meter.finish(first));
-        }
-        let mut body = Blocks::new(announced);
-        body.push(&first);
-        drop(first);
-        while let Some(chunk) = next {
-            meter.count(chunk.len())?;
-            body.push(&chunk);
-            drop(chunk);
-            next = self.chunk().await?;
-        }
-        Ok(meter.finish(body.join()))
+        let (mut only, mut several) = (Bytes::new(), None);
+        let stopped = loop {
+            let next = match deadline {
+                Some(deadline) => timeout_at(deadline, self.chunk()).await,
+                None => Ok(self.chunk().await),
+            };
+            let Ok(next) = next else { break Some(ErrorKind::Timeout(call.timeout).into()) };
+            let Some(chunk) = next? else { break None };
+            match meter.count(chunk.len()) {
+                Err(error) if deadline.is_some() && *error.kind() != ErrorKind::OverBudget => {
+                    break Some(error);
+                }
+                counted => counted?,
+            }
+            if only.is_empty() && several.is_none() {
+                only = chunk;
+            } else {
+                let blocks = several.get_or_insert_with(|| Blocks::new(announced));
+                blocks.push(&std::mem::take(&mut only));
+                blocks.push(&chunk);
+            }
+        };
+        Ok((meter.finish(several.map_or(only, |blocks| blocks.join().into())), stopped))
     }
 }
 
