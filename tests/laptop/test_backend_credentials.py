@@ -1,6 +1,7 @@
 """How the customer's credential and the caller's identity reach a backend, and how they rotate."""
 
 import base64
+import shutil
 import ssl
 from urllib.parse import parse_qsl
 
@@ -91,11 +92,59 @@ def test_an_argument_cannot_replace_the_credential_or_choose_the_person(product,
     assert backend.last.headers.get_all("X-Tenant") == ["acme"]
 
 
+def test_fixed_headers_are_sent_rotated_hidden_and_never_replaced(product, backend, secret):
+    parameters = [{"name": "X-Region", "in": "header", "schema": {"type": "string"}}]
+    description = openapi({"/orders": {"get": operation("listOrders", parameters=parameters)}})
+    version = "application/vnd.shop+json;version=2"
+    headers = {"Accept": {"value": version}, "X-Region": {"value": "eu"}, "X-App-Key": {"secretKey": "appKey"}}
+    store(secret, {"token": "api-key", "appKey": "first-app-key"})
+    auth = {"type": "header", "name": "X-Api-Key"}
+    client = serve(product, backend.url, secret, description, auth=auth, headers=headers).mcp()
+
+    def sent():
+        assert not client.call("list_orders", {"X-Region": "us"}).is_error
+        return [backend.last.headers.get_all(name) for name in ("Accept", "X-Region", "X-Api-Key", "X-App-Key")]
+
+    assert sent() == [[version], ["eu"], ["api-key"], ["first-app-key"]]
+    store(secret, {"appKey": "second-app-key"})
+    eventually(lambda: sent()[3] == ["second-app-key"], "the new key")
+
+    backend.default = lambda request: Reply.json({"error": f"{request.headers['X-App-Key']} is wrong"}, 403)
+    assert "[redacted] is wrong" in client.call("list_orders").text
+    (secret / "appKey").unlink()
+    eventually(lambda: '"appKey" is missing' in client.call("list_orders").text, "the refusal")
+    assert all("X-App-Key" in request.headers for request in backend.requests)
+
+
+def test_a_reserved_header_is_refused_by_name_before_anything_is_served(product, backend):
+    product.init(shop(), backend.url).patch("Source", backend={"headers": {"Authorization": {"value": "Bearer x"}}})
+
+    refusal = product.run("status", check=False)
+
+    assert '"Authorization" in its headers carries the credential' in refusal.stdout + refusal.stderr
+
+
+def test_a_token_is_asked_for_with_its_audience_and_dies_with_its_secret(product, backend, secret):
+    backend.on("POST", "/token", Reply.json({"access_token": "for-an-hour", "expires_in": 3600}))
+    store(secret, {"clientId": "acme", "clientSecret": "hush"})
+    fields = {"audience": "https://shop.example.test", "resource": "urn:shop"}
+    auth = {"type": "clientCredentials", "tokenUrl": f"{backend.url}/token", **fields, "form": {"organization": "a&b"}}
+    client = serve(product, backend.url, secret, auth=auth).mcp()
+
+    assert not client.call("list_orders").is_error
+    form = dict(parse_qsl(backend.requests[0].body.decode()))
+    assert form == {"grant_type": "client_credentials", "organization": "a&b", **fields}
+
+    shutil.rmtree(secret)
+    eventually(lambda: '"clientId" is missing' in client.call("list_orders").text, "the refusal")
+
+
 def test_a_redirect_to_another_origin_carries_no_credential(product, backend, secret):
-    store(secret, {"token": "only-for-home"})
+    store(secret, {"token": "only-for-home", "appKey": "also-only-for-home"})
+    settings = {"auth": {"type": "header", "name": "X-Key"}, "headers": {"X-App-Key": {"secretKey": "appKey"}}}
     with Backend() as storage:
         backend.default = Reply(status=302, headers={"Location": f"{storage.url}/orders.json"})
-        client = serve(product, backend.url, secret, auth={"type": "header", "name": "X-Key"}).mcp()
+        client = serve(product, backend.url, secret, **settings).mcp()
 
         assert client.call("list_orders").json() == {"ok": True}
         assert backend.last.headers["X-Key"] == "only-for-home"
