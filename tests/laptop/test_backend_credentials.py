@@ -11,6 +11,7 @@ import pytest
 from support.backend import Backend, Reply
 from support.certificates import Authority
 from support.manifests import openapi, operation, shop
+from support.network import free_port
 from support.waiting import eventually
 
 
@@ -117,10 +118,11 @@ def test_fixed_headers_are_sent_rotated_hidden_and_never_replaced(product, backe
 
 
 def test_a_reserved_header_is_refused_by_name_before_anything_is_served(product, backend):
-    product.init(shop(), backend.url).patch("Source", backend={"headers": {"Authorization": {"value": "Bearer x"}}})
+    product.ship(shop(), backend.url).patch("Source", backend={"headers": {"Authorization": {"value": "Bearer x"}}})
 
-    refusal = product.run("status", check=False)
+    refusal = product.run("serve", "--listen", f"127.0.0.1:{free_port()}", check=False, timeout=60)
 
+    assert refusal.code == 1
     assert '"Authorization" in its headers carries the credential' in refusal.stdout + refusal.stderr
 
 

@@ -46,6 +46,12 @@ fn keys_that_are_described_as_numbers_are_listed_as_text() {
 }
 
 #[test]
+fn a_reference_to_what_was_loosened_is_never_left_under_not() {
+    let frozen = json!({"not": {"$ref": "#/$defs/word"}, "$defs": {"word": {"pattern": r"\p{L}"}}});
+    assert_eq!(listed(frozen), json!({"$defs": {"word": {}}}));
+}
+
+#[test]
 fn data_and_argument_names_that_look_like_keywords_are_left_alone() {
     let data = json!({"type": ["array", "null"], "pattern": "(?!a)"});
     let frozen = json!({"properties": {"pattern": {"default": data}, "type": {"const": data}}});
