@@ -3,11 +3,13 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+from support.console import rest
 from support.directory import audit, drifted_shop
 from support.kube import manifest
-from support.manifests import shop
-from support.vendor import installation
+from support.manifests import openapi, operation, shop
+from support.vendor import Vendor, installation
 from support.waiting import eventually
 
 
@@ -148,6 +150,70 @@ def test_block_needs_only_capabilities_and_blocks_and_returns_when_the_pods_have
     assert set(acme.tools()) == {"list_orders"}
 
     mistyped = vendor.countersign("block", "creat_order", "--reason", "It double-charges", check=False)
-    assert (mistyped.code, "cannot be checked" in mistyped.stderr) == (1, True)
+    assert (mistyped.code, "check its spelling" in mistyped.stderr) == (1, True)
     bob.countersign("unblock", "get-order")
-    assert {block["spec"]["tool"] for block in vendor.all("Block")} == {"create-order", "creat_order"}
+    assert [block["spec"]["tool"] for block in vendor.all("Block")] == ["create-order"]
+
+
+@contextmanager
+def config_maps_frozen(vendor):
+    """An admission policy refuses every update of a ConfigMap in the namespace."""
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": vendor.name}}
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+            "validations": [{"expression": "false"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": vendor.name, "validationActions": ["Deny"]},
+    }
+    version = {"apiVersion": "admissionregistration.k8s.io/v1"}
+    both = "".join(json.dumps(manifest(kind, vendor.name, spec=spec) | version) for kind, spec in specs.items())
+    vendor.kubectl("create", "-f", "-", stdin=both)
+    try:
+        probe = ("label", "--dry-run=server", "configmap", "description", "a=b")
+        eventually(lambda: vendor.kubectl(*probe, check=False).code, "the policy")
+        yield
+    finally:
+        vendor.kubectl("delete", "-f", "-", stdin=both)
+
+
+def test_a_block_that_misses_a_customer_fails_every_time_and_no_page_says_otherwise(vendor, sign_in):
+    vendor.release("1.0.0", "list-orders", "create-order")
+    acme = vendor.install("acme")
+
+    def block():
+        return vendor.countersign("block", "create_order", "--reason", "It leaks", check=False)
+
+    def pages():
+        page = sign_in(vendor)
+        page.get_by_role("link", name="Customers").click()
+        commands = (vendor.countersign(*command).stdout for command in [["status"], ["review", "acme"]])
+        return [page.locator("main").inner_text(), *commands]
+
+    with config_maps_frozen(vendor):
+        for missed in [block(), block()]:
+            assert (missed.code, missed.stdout, "Not confirmed for: acme" in missed.stderr) == (1, "", True)
+        assert "create_order" in acme.tools()
+        assert not any("at every customer" in text or "switched off" in text for text in pages())
+
+    vendor.await_condition("Block", "create-order")
+    assert (block().code, list(acme.tools())) == (0, ["list_orders"])
+    customers, _, review = pages()
+    assert ("is blocked at every customer" in customers, "switched off" in review) == (True, True)
+
+
+def test_a_compacted_history_is_still_whole_in_audit_backup_and_the_rest_api(namespace, console, tmp_path):
+    names = [f"get_{number}" for number in range(120)]
+    vendor = Vendor(namespace.name).open("http://127.0.0.1:1", openapi({f"/{n}": {"get": operation(n)} for n in names}))
+    for _ in range(2):
+        vendor.countersign("select", "*")
+        vendor.countersign("deselect", *names)
+    eventually(lambda: len(vendor.records("deselection")) == 2 * len(names), "every deselection")
+    eventually(lambda: any(record["metadata"].get("labels") for record in vendor.all("AuditRecord")), "compaction")
+    total = len(vendor.all("AuditRecord"))
+
+    saved = vendor.countersign("backup", "-o", tmp_path / "shop.age", env={"COUNTERSIGN_PASSPHRASE": "sesame"})
+
+    assert (len(audit(vendor)), f"{total} records" in saved.stderr) == (total, True)
+    assert rest(console, vendor).get("audit").json()["total"] == total

@@ -229,6 +229,7 @@ def test_every_page_is_accessible_and_shows_a_hostile_description_as_text(namesp
     vendor.apply(installation("acme", "1.1.0", requireConsent=True))
     drifted = hostile_shop()
     order_schema(drifted)["properties"][HOSTILE] = {"type": "string", "description": HOSTILE}
+    order_schema(drifted)["properties"]["quantity"]["description"] = HOSTILE
     vendor.describe(drifted)
     vendor.await_reason("Capability", "create-order", "Revoked")
 

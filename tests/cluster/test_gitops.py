@@ -53,6 +53,29 @@ def test_a_signed_product_ends_the_same_in_ten_orders_and_names_signer_and_appli
         assert gitops.resource_versions() == before
 
 
+def test_a_signed_directory_rebuilds_every_version_in_use_under_the_same_policy(
+    signed_product, new_namespace, alice_signer
+):
+    product, signed = signed_product, ("--sign", alice_signer.key)
+    redescribe(product, drifted_shop())
+    product.run("approve", "--all", "--yes", *signed)
+    product.run("publish", "2.0.0", *signed)
+    product.run("install", "globex", "--package", "2.0.0")
+    digests = {item["spec"]["version"]: item["spec"]["digest"] for item in product.objects("Package")}
+    fresh, stricter = (Vendor(new_namespace().name).grant("gitops", "administrator") for _ in range(2))
+
+    sync(fresh, product)
+    product.patch("Product", approval={"write": {"quorum": 2}})
+    sync(stricter, product)
+
+    for customer, version, required in [("acme", "1.0.0", ["item"]), ("globex", "2.0.0", ["item", "quantity"])]:
+        assert fresh.await_serving(customer, version)["digest"] == digests[version]
+        assert fresh.mcp(customer).tools()["create_order"]["inputSchema"]["required"] == required
+    assert "alice (signed)" in fresh.countersign("review", "acme").stdout
+    eventually(lambda: "too few people" in condition(stricter.get("Package", "v1.0.0")).get("message", ""))
+    assert stricter.pods("acme") == []
+
+
 def test_the_flux_example_moves_customers_while_the_product_waits_for_a_person(gitops_example, namespace, backend):
     example, vendor = gitops_example, Vendor(namespace.name)
     example.patch("Source", backend={"url": backend.url})

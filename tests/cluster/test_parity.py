@@ -36,8 +36,8 @@ REFUSED = [
     (installation("9lives"), "also a Service's"),
     (installation("acme", replicas=-1), "-1"),
     (installation("acme", replicas=70000), "70000"),
-    (installation("acme", maxRisk="some"), "maxRisk"),
-    (installation("acme", suspend="true"), "suspend"),
+    (installation("acme", maxRisk="some"), "some"),
+    (installation("acme", suspend="true"), '"true"'),
     (installation("acme", route={"httpRoute": {"parentRefs": []}}), "parentRefs"),
     (installation("acme", backends={"shop": {"url": "ftp://shop"}}), "url"),
     (installation("acme", colour="blue"), "colour"),
@@ -46,12 +46,12 @@ REFUSED = [
     (merged(source(URL), {"spec": {"mcp": {}}}), "give exactly one of openapi, mcp and graphql"),
     (merged(source(URL), {"spec": {"openapi": None}}), "give exactly one of openapi, mcp and graphql"),
     (merged(source(URL), {"spec": {"openapi": {"url": URL}}}), "give exactly one of url and configMapRef"),
-    (merged(source(URL), {"spec": {"interval": "soon"}}), "interval"),
+    (merged(source(URL), {"spec": {"interval": "soon"}}), "soon"),
     (merged(source(URL), {"spec": {"backend": None}}), "backend"),
     (package("1.0.0"), "give capabilities, or a bundle in from"),
     (package("1.0", "list-orders"), "version"),
     (package("1.0.0", **{"from": {}}), "give exactly one of url and configMapRef"),
-    (approval("create-order", "sha256:short"), "fingerprint"),
+    (approval("create-order", "sha256:short"), "sha256"),
     (approval("create-order", ANY_DIGEST, reason="x" * 2049), "reason"),
     (resource("Block", "stop", tool="list_orders", reason=""), "reason"),
     (resource("Product", "shop", approval={"write": {"quorum": 0}}), "quorum"),
@@ -83,15 +83,15 @@ def answers(product, namespace, item):
 
 
 def test_both_refuse_the_same_manifests(product, namespace):
-    for item, words in REFUSED:
-        said = answers(product, namespace, item)
-        assert all(refusal and words in refusal for refusal in said), (words, str(said)[:2000])
+    said = [(words, answers(product, namespace, item)) for item, words in REFUSED]
+    differing = [f"{words}: {both}"[:900] for words, both in said if not all(words in (it or "") for it in both)]
+    assert not differing, "\n".join(differing)
     for item in ACCEPTED:
         assert answers(product, namespace, item) == [None, None], item
 
 
-# A directory has no pods, so there an Installation or a Block is done once nothing is in its way.
-DONE = {"Serving": "Accepted", "Enforced": "Accepted"}
+# A directory has no pods, so there an Installation is done once nothing is in its way.
+DONE = {"Serving": "Accepted"}
 
 
 class Both:
@@ -180,7 +180,9 @@ def test_both_come_to_the_same_states_and_the_same_history(product, namespace, b
     assert both.apply(approval("create-order", write["spec"]["fingerprint"]))["Capability create-order"] == "Approved"
 
     def history(where):
-        return sorted((record["action"], record["subject"], record.get("fingerprint", "")) for record in audit(where))
+        # Only a cluster sees the deletion of an Approval that never counted.
+        records = (record for record in audit(where) if record["action"] != "deletion")
+        return sorted((record["action"], record["subject"], record.get("fingerprint", "")) for record in records)
 
     assert history(both.vendor) == history(product)
     assert seen >= {

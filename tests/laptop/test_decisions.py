@@ -89,8 +89,7 @@ def test_drift_revokes_for_good_and_approving_again_clears_the_dead_approval(sel
     assert "create-order" in approved(selected)
     assert first not in selected.objects("Approval")
     actions = [record["action"] for record in audit(selected, "--capability", "create_order")]
-    assert actions[:4] == ["selection", "approval", "revocation", "approval"]
-    assert "it was already revoked" in selected.run("audit", "--action", "withdrawal").stdout
+    assert actions == ["selection", "approval", "revocation", "approval"]
 
 
 def test_new_wording_is_shown_as_a_difference_and_ships_only_once_approved(selected):

@@ -145,7 +145,7 @@ def test_a_read_only_directory_can_be_looked_at_but_not_changed(shipped):
     changed = run(*as_anybody, binary(), "withdraw", "create_order", "--dir", shipped.dir, check=False)
 
     run("chmod", "-R", "u+w", shipped.dir)
-    assert (looked.code, "get_order is blocked" in looked.stdout, "unrecorded" in looked.stderr) == (0, True, True)
+    assert (looked.code, "it blocks get_order" in looked.stdout, "unrecorded" in looked.stderr) == (0, True, True)
     assert (changed.code, "Permission denied" in changed.stderr.splitlines()[-1]) == (1, True)
 
 

@@ -72,6 +72,30 @@ def test_two_branches_that_fetched_different_descriptions_merge_and_the_later_co
     assert product.run("plan", "-o", "json").json()["blocked"] == []
 
 
+def test_one_version_published_on_two_branches_is_refused_until_one_of_them_goes(product, backend):
+    product.init(shop(), backend.url).run("select", "list_orders")
+    git = Git(product.folder)
+
+    def publish_with(name):
+        product.run("select", name)
+        product.run("publish", "1.1.0")
+
+    conflicts = git.merge_both(lambda: publish_with("get_order"), lambda: publish_with("get_my_profile"))
+    assert conflicts == ["shop/package-v1.1.0.yaml"]
+    git("checkout", "--ours", *conflicts)
+    git.commit()
+
+    for command in ["status", "plan"]:
+        refused = product.run(command, check=False)
+        assert (refused.code, "VersionTaken" in refused.stdout) == (1, True)
+
+    [kept] = product.objects("Package")
+    records = product.dir.glob(".countersign/records/publication-*")
+    next(file for file in records if kept["spec"]["digest"] not in file.read_text()).unlink()
+    git.commit()
+    assert status(product, "packages")["v1.1.0"]["reason"] == "Frozen"
+
+
 def test_a_folder_of_the_first_release_merges_too(product):
     shutil.copytree(SAMPLES / "shop", product.dir)
     git = Git(product.folder)

@@ -1,12 +1,15 @@
 """A command that only looks at a directory destroys nothing, whatever an editor or Git is in the middle of."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
 
+from support.backend import Reply
 from support.directory import audit, contents, status
 from support.gitops import require_quantity
-from support.manifests import resource, shop
+from support.manifests import merged, openapi, operation, resource, shop
+from support.vendor import description_map, source
 from support.waiting import eventually
 
 LOOKS = [["status"], ["operations"], ["audit"], ["plan"], ["review", "acme"], ["approve", "nothing"]]
@@ -110,3 +113,27 @@ def test_a_record_that_does_not_parse_is_counted_by_audit_and_stops_every_decisi
     assert len(listed.stdout.splitlines()) == known - 1
     assert f"left out 1 record that this release cannot read: {damaged}" in listed.stderr
     assert (refused.code, str(damaged) in refused.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("place", ["file", "url"])
+def test_a_description_that_is_saved_short_is_not_adopted_until_somebody_accepts_it(product, backend, place):
+    def describe(count):
+        document = openapi({f"/{n}": {"get": operation(f"get_{n}")} for n in range(count)})
+        backend.on("GET", "/openapi.json", Reply.json(document))
+        product.add(description_map(document))
+
+    describe(20)
+    from_url = {"spec": {"openapi": {"configMapRef": None, "url": f"{backend.url}/openapi.json"}}}
+    product.add(resource("Product", "shop"), merged(source(backend.url), from_url if place == "url" else {}))
+    product.run("select", "*")
+
+    describe(4)
+    held = status(product, "sources")["shop"]
+    assert (held["reason"], product.run("publish", "1.0.0", check=False).code) == ("OperationsMissing", 1)
+    describe(20)
+    assert all(row["ready"] for row in status(product).values())
+
+    describe(4)
+    [token] = re.findall(r"lost-\w+", held["message"])
+    product.patch("Source", acceptRemoval=token)
+    assert sum(row["reason"] == "Revoked" for row in status(product).values()) == 16

@@ -179,3 +179,33 @@ def test_what_was_approved_and_published_unsigned_can_be_signed_afterwards(start
 
     signed = [record["action"] for record in audit(started) if record["actor"]["via"] == "signature"]
     assert signed == ["approval", "publication"]
+
+
+def test_not_selector_takes_a_signed_selection(started, alice_signer):
+    bob = Signer("bob", started.folder)
+    started.patch("Product", signers=[alice_signer.entry, bob.entry], approval={"write": {"notSelector": True}})
+    started.run("select", "create_order")
+
+    def approve(signer):
+        return started.run("approve", "create_order", "--yes", "--sign", signer.key, check=False)
+
+    assert "sign the selection" in approve(alice_signer).stderr
+    started.run("select", "create_order", "--sign", alice_signer.key)
+    assert "alice selected it" in approve(alice_signer).stderr
+    assert (approve(bob).code, len(started.objects("Approval"))) == (0, 1)
+
+
+def test_only_a_version_that_is_signed_throughout_gets_a_proof_and_equal_versions_share_one(started):
+    signed = ("--sign", new_key(started))
+    started.run("select", "list_orders")
+    started.run("publish", "1.0.0", *signed)
+    started.run("select", "list_orders", *signed)
+    started.run("publish", "1.0.1", *signed)
+    started.run("publish", "1.0.2", *signed)
+
+    none, first, second = (item["spec"].get("proof") for item in started.objects("Package"))
+
+    assert none is None and first == second
+    assert [file.name for file in started.dir.glob("configmap-archive-*")] == [
+        f"configmap-archive-{first[7:39]}-0.yaml"
+    ]

@@ -3,6 +3,6 @@ kind: Capability
 metadata:
   name: list-orders
 spec:
-  fingerprint: sha256:8a718b42b870ca61b7ac1c0e65817a604fe85835317245a5ec2ff725b78146a6
+  fingerprint: sha256:76ec2cce50ffb6f77476bd85ea087078e6a467bffed4ba538e12caf3fcb504ff
   operation: list_orders
   source: shop

@@ -6,5 +6,5 @@ spec:
   capabilities:
   - create-order
   - list-orders
-  digest: sha256:edc3bd83dec985bdba9fe20ea45c9c04c2e8093c8140801cd51ef4085b4b3598
+  digest: sha256:37d9f8f9efda37179fdd7011fc60b99d6e69c36aae0f4f083d6f12a41dcefa75
   version: "1.0.0"

@@ -7,9 +7,11 @@ use std::ops::Deref;
 use countersign_api::actions::Candidate;
 use countersign_api::decide::{CapabilityEvaluation, Frozen, Plan};
 use countersign_api::provenance::ToolProvenance;
-use countersign_api::resources::{Observed, READY};
+use countersign_api::resources::{Block, Observed, READY, Reason};
+use countersign_api::{Authority, ProductState};
 use countersign_contract::Operation;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+use kube::ResourceExt;
 
 /// A discovered operation.
 pub(crate) struct Offer<'a> {
@@ -49,6 +51,24 @@ pub(crate) fn ready_condition<'a>(
     metadata: &ObjectMeta,
 ) -> Option<&'a Condition> {
     observed.filter(|it| Some(it.observed_generation) == metadata.generation)?.condition(READY)
+}
+
+/// Whether a customer's pods have confirmed every stop. A directory has no pods to doubt.
+pub(crate) fn is_enforced(state: &ProductState, Plan { installation, .. }: &Plan) -> bool {
+    let is_open = |ready: Option<&Condition>| {
+        let open = [Reason::Enforcing, Reason::NotEnforced].map(|reason| reason.to_string());
+        ready.is_none_or(|ready| open.contains(&ready.reason))
+    };
+    let has_missed = |block: &Block| {
+        let status = block.status.as_ref();
+        let missed = status.map_or(&[][..], |status| &status.unconfirmed);
+        is_open(ready_condition(status.map(|status| &status.observed), &block.metadata))
+            && (missed.is_empty() || missed.contains(&installation.name_any()))
+    };
+    let own = installation.status.as_ref().map(|status| &status.observed);
+    matches!(state.authority, Authority::Directory { .. })
+        || !(is_open(ready_condition(own, &installation.metadata))
+            || state.objects.blocks.values().any(|block| has_missed(block)))
 }
 
 /// How a customer is doing. Only the operator knows how their pods are doing.

@@ -41,7 +41,8 @@ pub fn actor(actor: &Actor, product: Option<&Product>) -> String {
     }
 }
 
-/// Approving again clears away the revoked Approval, which must not read as the end of the new one.
+/// 0.1.0 recorded a withdrawal when approving again cleared away the revoked Approval. That must
+/// not read as the end of the new one.
 pub fn remark(entry: &Entry, history: &Ledger) -> Option<&'static str> {
     let was_revoked = history.has(Phase::Revoked, &entry.decision);
     (entry.action == Action::Withdrawal && was_revoked).then_some("it was already revoked")

@@ -5,6 +5,7 @@
 //! deletes the Capability's dead Approvals, which would keep a GitOps sync unhealthy, and no others.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::LazyLock;
 
 use countersign_contract::Digest;
 use countersign_contract::changes::Change;
@@ -15,7 +16,7 @@ use super::edit::Edit;
 use super::error::ActionError;
 use super::lookup::{ProductView, require_shown};
 use super::user::User;
-use crate::decide::{CapabilityEvaluation, Current, policy_refusal};
+use crate::decide::{Approved, Approver, CapabilityEvaluation, Current, policy_refusal};
 use crate::names::approval_name;
 use crate::resources::{Approval, ApprovalSpec, Condition, Kind, Reason, Via, some_of};
 use crate::signature;
@@ -103,6 +104,16 @@ pub fn approve<'a>(
     Ok(result)
 }
 
+/// The named changes that an approval would accept. Every better reading of a description is one
+/// and the same change, so that one cause approves them all.
+pub fn changes_to_approve(evaluation: &CapabilityEvaluation) -> &[Change] {
+    static IMPROVEMENT: LazyLock<[Change; 1]> = LazyLock::new(|| [Change::improvement()]);
+    match evaluation.condition.reason {
+        Reason::ImprovementAwaitsApproval => &*IMPROVEMENT,
+        _ => &evaluation.changes,
+    }
+}
+
 /// Each once, by its own name.
 fn chosen<'a>(
     product: ProductView<'a>,
@@ -118,14 +129,16 @@ fn chosen<'a>(
         ApprovalChoice::Shown(names) => names.iter().map(shown).collect(),
         ApprovalChoice::All => Ok(all.collect()),
         ApprovalChoice::Causes(causes) => {
-            let changes = all.clone().flat_map(|evaluation| evaluation.changes.iter());
+            let changes = all.clone().flat_map(changes_to_approve);
             let known: HashSet<_> = changes.map(|change| &change.cause).collect();
             if let Some(unknown) = causes.iter().find(|cause| !known.contains(cause)) {
                 return Err(ActionError::NotFound(format!(
                     "no capability has a change of cause {unknown}; `countersign status` shows each cause"
                 )));
             }
-            Ok(all.filter(|it| it.changes.iter().any(|c| causes.contains(&c.cause))).collect())
+            Ok(all
+                .filter(|it| changes_to_approve(it).iter().any(|c| causes.contains(&c.cause)))
+                .collect())
         }
     };
     Ok(found?.into_iter().map(|evaluation| (evaluation.name(), evaluation)).collect())
@@ -133,14 +146,15 @@ fn chosen<'a>(
 
 fn other_changes(evaluation: &CapabilityEvaluation, choice: ApprovalChoice) -> Option<String> {
     let ApprovalChoice::Causes(causes) = choice else { return None };
-    let others = evaluation.changes.iter().filter(|change| !causes.contains(&change.cause));
+    let others =
+        changes_to_approve(evaluation).iter().filter(|change| !causes.contains(&change.cause));
     let named = |Change { message, cause, .. }: &Change| format!("{message} (cause {cause})");
     Some(some_of(others.map(named))).filter(|others| !others.is_empty())
 }
 
 /// Whether only unsigned Approvals approve it, and this user would add a signed one.
 fn lacks_signature(evaluation: &CapabilityEvaluation, user: &User) -> bool {
-    let is_unsigned = |approved: &crate::decide::Approved| {
+    let is_unsigned = |approved: &Approved| {
         let mut entries = approved.records.iter().map(|record| &record.spec.entry);
         entries.all(|entry| entry.kind == Kind::Approval && entry.actor.via != Via::Signature)
     };
@@ -209,12 +223,7 @@ pub fn approval_refusal(
     evaluation: &CapabilityEvaluation,
 ) -> Option<String> {
     let risk = evaluation.current.as_ref()?.snapshot.risk;
-    policy_refusal(
-        product.product().ok()?,
-        risk,
-        crate::decide::Approver { actor: actor, groups: groups },
-        &evaluation.selectors,
-    )
+    policy_refusal(product.product().ok()?, risk, Approver { actor, groups }, &evaluation.selectors)
 }
 
 /// The Capabilities whose present fingerprint this user has approved. Under a quorum they may still

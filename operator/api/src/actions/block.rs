@@ -1,7 +1,7 @@
 //! Blocking a tool creates a Block, and unblocking deletes every Block that means it.
 //!
 //! These two are used in an incident, so they do not need a [`ProductView`], whose cost grows with
-//! the product's history. They need only [`ToolNames`], which Capabilities alone can usually give.
+//! the product's history. They need only [`ToolAliases`], which Capabilities alone can usually give.
 
 use std::collections::BTreeSet;
 
@@ -17,14 +17,14 @@ use crate::state::Named;
 
 /// The names of one tool.
 #[derive(Debug, PartialEq)]
-pub struct ToolNames {
+pub struct ToolAliases {
     /// The one that a new Block gives.
     pub name: String,
     /// Every name by which a Block can mean it.
     aliases: BTreeSet<String>,
 }
 
-impl ToolNames {
+impl ToolAliases {
     /// A name that could not be looked up.
     pub fn unchecked(name: &str) -> Self {
         Self { name: name.to_owned(), aliases: [name.to_owned()].into() }
@@ -39,21 +39,17 @@ impl ToolNames {
         Self::among(name, meant.flatten().flatten().collect())
     }
 
-    /// Also from an operation's name, and for a tool that only a published version still has.
+    /// Also from an operation's name, and for a tool that is no longer selected.
     pub fn from_product(product: ProductView, name: &str) -> Result<Self, ActionError> {
         let selected = product.capability(name).ok();
         let capability = selected.map(|evaluation| evaluation.name());
-        let packages = product.outcome.packages.values();
-        let frozen = packages.clone().flat_map(|package| &package.frozen);
-        let shipped = frozen.flat_map(|frozen| &frozen.provenance.tools).filter(|tool| {
-            [&tool.tool, &tool.capability].contains(&&name.to_owned())
-                || Some(&tool.capability) == capability.as_ref()
-        });
-        let mut aliases: BTreeSet<_> =
-            shipped.flat_map(|tool| [tool.tool.clone(), tool.capability.clone()]).collect();
-        // A Package's own list is still there when its archives are not.
-        let listed = packages.flat_map(|publication| &publication.package.spec.capabilities);
-        aliases.extend(listed.filter(|listed| *listed == name).cloned());
+        let names = &product.outcome.tool_names;
+        let asked = [Some(name.to_owned()), capability.clone()];
+        let mut aliases = names.denying(asked.iter().flatten().filter(|it| names.knows(it))).denied;
+        let blocks = product.state.objects.blocks.values().map(|block| &block.spec.tool);
+        let same: Vec<_> =
+            blocks.filter(|it| !names.denying([*it]).denied.is_disjoint(&aliases)).collect();
+        aliases.extend(same.into_iter().cloned());
         aliases.extend(selected.and_then(|it| Some(it.current.as_ref()?.snapshot.name.clone())));
         aliases.extend(capability.clone());
         let known = capability.as_deref().filter(|_| !aliases.contains(name)).unwrap_or(name);
@@ -82,7 +78,7 @@ pub struct BlockEdits {
 pub fn block(
     blocks: &Named<Block>,
     is_honoured: impl Fn(&Block) -> bool,
-    ToolNames { name: tool, .. }: &ToolNames,
+    ToolAliases { name: tool, .. }: &ToolAliases,
     reason: &str,
 ) -> BlockEdits {
     if let Some(existing) = blocks.values().find(|it| it.spec.tool == *tool && is_honoured(it)) {
@@ -99,8 +95,8 @@ pub fn block(
 }
 
 /// The name may also be a Block's own.
-pub fn unblock(blocks: &Named<Block>, names: &ToolNames) -> Result<Vec<Edit>, ActionError> {
-    let ToolNames { name, aliases } = names;
+pub fn unblock(blocks: &Named<Block>, names: &ToolAliases) -> Result<Vec<Edit>, ActionError> {
+    let ToolAliases { name, aliases } = names;
     let lifted = blocks.iter().filter(|(own, it)| *own == name || aliases.contains(&it.spec.tool));
     let edits: Vec<_> = lifted.map(|(_, block)| Edit::delete(&**block)).collect();
     let blocked = some_of(blocks.values().map(|block| &block.spec.tool));

@@ -21,9 +21,10 @@ mod tests;
 mod user;
 
 pub use approve::{
-    ApprovalChoice, ApprovalEdits, Skip, approval_refusal, approve, endorsed_by, withdraw,
+    ApprovalChoice, ApprovalEdits, Skip, approval_refusal, approve, changes_to_approve,
+    endorsed_by, withdraw,
 };
-pub use block::{BlockEdits, ToolNames, block, unblock};
+pub use block::{BlockEdits, ToolAliases, block, unblock};
 pub use edit::{Edit, Key, Object, Write};
 pub use error::ActionError;
 pub use install::{InstallEdits, InstallRequest, install, uninstall};

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use countersign_contract::archive::Archived;
 use countersign_contract::{Digest, FrozenPackage};
 use kube::ResourceExt;
 use semver::Version;
@@ -12,9 +13,10 @@ use super::edit::Edit;
 use super::error::ActionError;
 use super::lookup::ProductView;
 use super::user::User;
-use crate::decide::{Frozen, Publication, contents};
+use crate::archives::chunks;
+use crate::decide::{Frozen, Publication, contents, proof};
 use crate::names::package_name;
-use crate::resources::{Action, Package, PackageSpec, some_of};
+use crate::resources::{Package, PackageSpec, some_of};
 use crate::signature;
 
 #[derive(Debug)]
@@ -22,9 +24,9 @@ pub enum PublishEdits {
     /// The version exists with these very contents.
     Unchanged(Digest),
     /// Its manifest exists, and is signed as it now is.
-    Sign(Edit),
+    Sign(Vec<Edit>),
     Create {
-        edit: Edit,
+        edits: Vec<Edit>,
         digest: Digest,
         contents: FrozenPackage,
         /// The version before, and those of its tools that this one lacks.
@@ -69,28 +71,48 @@ pub fn publish(
     }
     let name = package_name(&text);
     let pinned = Some(digest.clone());
-    let spec =
-        PackageSpec { version: text, capabilities, digest: pinned, ..PackageSpec::default() };
-    let edit = Edit::create_signable(Package::new(&name, spec));
-    Ok(PublishEdits::Create { edit, digest, contents, removed })
+    let mut spec =
+        PackageSpec { version: text, capabilities, digest: pinned, ..Default::default() };
+    let mut edits = if user.signs() { add_proof(product, &mut spec) } else { Vec::new() };
+    edits.push(Edit::create_signable(Package::new(&name, spec)));
+    Ok(PublishEdits::Create { edits, digest, contents, removed })
 }
 
-fn sign(product: ProductView, package: &Package) -> Result<Edit, ActionError> {
-    match product.is_directory() {
-        true => Ok(Edit::sign_again(package.clone(), json!({}))),
-        false => Err(ActionError::Conflict(format!(
+fn sign(product: ProductView, package: &Package) -> Result<Vec<Edit>, ActionError> {
+    if !product.is_directory() {
+        return Err(ActionError::Conflict(format!(
             "Package {} exists without a valid signature, and a Package never changes; publish \
              another version",
             package.name_any()
-        ))),
+        )));
     }
+    let mut package = package.clone();
+    let mut edits = add_proof(product, &mut package.spec);
+    let spec = json!({"proof": package.spec.proof});
+    edits.push(Edit::sign_again(package, spec));
+    Ok(edits)
+}
+
+/// In a directory, names a [`crate::proof::Proof`] in the spec and returns the edits that create its
+/// ConfigMaps. There is none unless all that is behind the version is signed, and still approved.
+fn add_proof(product: ProductView, spec: &mut PackageSpec) -> Vec<Edit> {
+    let (evaluations, names) = (&product.outcome.capabilities, &spec.capabilities);
+    let ruling = product.product().ok().filter(|_| product.is_directory() && spec.from.is_none());
+    let tools = ruling.and_then(|ruling| contents(ruling, evaluations, names).ok());
+    let frozen = product.frozen(&spec.version).ok().map(|(_, frozen)| &frozen.digest);
+    let expected = spec.digest.as_ref().or(frozen);
+    let tools = tools.filter(|tools| expected.is_none_or(|digest| *digest == Digest::of(tools)));
+    let Some(proof) = tools.and_then(|tools| proof(product.state, evaluations, names, tools))
+    else {
+        return Vec::new();
+    };
+    let archive = proof.pack();
+    spec.proof = Some(archive.digest.clone());
+    chunks(&archive).map(|chunk| Edit::create(&chunk)).collect()
 }
 
 fn require_unused(product: ProductView, version: &str, digest: &Digest) -> Result<(), ActionError> {
-    let entries = product.outcome.ledger.entries();
-    let publications = entries.filter(|entry| entry.action == Action::Publication);
-    let mut of_version = publications.filter(|e| e.details.version.as_deref() == Some(version));
-    match of_version.all(|entry| entry.details.digest.as_ref() == Some(digest)) {
+    match product.outcome.ledger.publications_of(version).all(|earlier| earlier.digest == digest) {
         true => Ok(()),
         false => Err(ActionError::Conflict(format!(
             "{version} was already published with other contents, and a Package never changes; \

@@ -27,15 +27,15 @@ fn either_name_of_a_tool_lifts_the_blocks_under_both() {
         named([("a", blocking("order")), ("b", blocking("place")), ("c", blocking("pay"))]);
     for name in ["place", "order"] {
         let edits =
-            unblock(&blocks, &ToolNames::from_status(&capabilities, name).unwrap()).unwrap();
+            unblock(&blocks, &ToolAliases::from_status(&capabilities, name).unwrap()).unwrap();
         assert_eq!(Vec::from_iter(edits.iter().map(|edit| &edit.key.name)), ["a", "b"]);
     }
-    assert_eq!(ToolNames::from_status(&capabilities, "ordre"), None);
+    assert_eq!(ToolAliases::from_status(&capabilities, "ordre"), None);
 }
 
 #[test]
 fn a_block_that_is_not_honoured_does_not_stand_in_for_a_new_one() {
-    let (blocks, names) = (named([("order", blocking("order"))]), ToolNames::unchecked("order"));
+    let (blocks, names) = (named([("order", blocking("order"))]), ToolAliases::unchecked("order"));
     let existing = block(&blocks, |_| true, &names, "Again");
     let another = block(&blocks, |_| false, &names, "Again");
     assert_eq!((existing.block.as_str(), existing.edit.is_none()), ("order", true));

@@ -2,7 +2,8 @@
 //! quick however long the history is, and work while the rest of the product is broken.
 
 use anyhow::{Result, bail};
-use countersign_api::actions::{self, ActionError, BlockEdits, ToolNames};
+use countersign_api::Outcome;
+use countersign_api::actions::{self, ActionError, BlockEdits, ToolAliases};
 use countersign_api::resources::{Block, Capability, Kind, Product, Reason};
 use kube::api::ApiResource;
 
@@ -35,7 +36,7 @@ impl BlockTool {
             return self.block_on(cluster).await;
         }
         let loaded = workspace.load().await?;
-        let names = ToolNames::from_product(loaded.view(), &self.name)?;
+        let names = ToolAliases::from_product(loaded.view(), &self.name)?;
         let BlockEdits { block, edit } =
             actions::block(&loaded.state.objects.blocks, |_| true, &names, &self.reason);
         let already = if edit.is_none() { "already " } else { "" };
@@ -75,9 +76,8 @@ impl BlockTool {
 /// A line that names every customer whose pods have not confirmed a Block. Its message has room
 /// only for the first few.
 async fn unconfirmed(cluster: &Cluster, block: &str) -> String {
-    let block = cluster.api(&ApiResource::erase::<Block>(&())).get(block).await;
-    let listed = block.iter().flat_map(|it| it.data["status"]["unconfirmed"].as_array()).flatten();
-    let customers: Vec<_> = listed.filter_map(|customer| customer.as_str()).collect();
+    let block = cluster.get::<Block>(block).await.ok().flatten();
+    let customers = block.and_then(|block| block.status).unwrap_or_default().unconfirmed;
     match customers.is_empty() {
         true => String::new(),
         false => format!("\nNot confirmed for: {}", customers.join(", ")),
@@ -86,27 +86,28 @@ async fn unconfirmed(cluster: &Cluster, block: &str) -> String {
 
 /// The tool's names. Where the product is too broken to tell whether it has such a tool, the name
 /// is taken as it is, and comes with the reason for the doubt.
-async fn look_up(cluster: &Cluster, name: &str) -> Result<(ToolNames, Option<String>)> {
+async fn look_up(cluster: &Cluster, name: &str) -> Result<(ToolAliases, Option<String>)> {
     let capabilities = cluster.list::<Capability>(None).await.unwrap_or_default();
-    if let Some(names) = ToolNames::from_status(&capabilities, name) {
+    if let Some(names) = ToolAliases::from_status(&capabilities, name) {
         return Ok((names, None));
     }
     let doubt = match cluster.load().await {
         Ok(loaded) => {
-            let mut conditions = loaded.outcome.packages.iter().map(|(n, it)| (n, &it.condition));
-            let unreadable = conditions.find(|(_, it)| {
-                [Reason::StoredBytesAltered, Reason::UntrustedHistory, Reason::ProductNotReady]
-                    .contains(&it.reason)
+            let Outcome { packages, tool_names, .. } = &loaded.outcome;
+            // One that only waits to freeze has no tool at any customer.
+            let unreadable = packages.iter().find(|(package, publication)| {
+                publication.record.is_some() && !tool_names.covers(package)
             });
-            match (ToolNames::from_product(loaded.view(), name), unreadable) {
-                (Err(_), Some((package, condition))) => format!("Package {package}: {condition}"),
-                (names, _) => return Ok((names?, None)),
+            match (ToolAliases::from_product(loaded.view(), name), unreadable, loaded.product()) {
+                (Err(_), _, Err(error)) => explain(&error),
+                (Err(_), Some((package, it)), _) => format!("Package {package}: {}", it.condition),
+                (names, ..) => return Ok((names?, None)),
             }
         }
         Err(error) if cluster.list::<Product>(None).await?.is_empty() => return Err(error),
         Err(error) => explain(&error),
     };
-    Ok((ToolNames::unchecked(name), Some(doubt)))
+    Ok((ToolAliases::unchecked(name), Some(doubt)))
 }
 
 impl Unblock {
@@ -118,10 +119,10 @@ impl Unblock {
                 found => Some(found?.0),
             },
             Workspace::Directory(_) => {
-                ToolNames::from_product(workspace.load().await?.view(), &self.name).ok()
+                ToolAliases::from_product(workspace.load().await?.view(), &self.name).ok()
             }
         };
-        let names = names.unwrap_or_else(|| ToolNames::unchecked(&self.name));
+        let names = names.unwrap_or_else(|| ToolAliases::unchecked(&self.name));
         let edits = match actions::unblock(&workspace.list().await?, &names) {
             Err(_) if workspace.is_missing(Kind::Block, &self.name) => Vec::new(),
             edits => edits?,

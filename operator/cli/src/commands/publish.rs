@@ -3,6 +3,7 @@ use countersign_api::actions::{self, PublishEdits};
 use countersign_api::resources::Reason;
 use semver::Version;
 
+use crate::output::contract::say_improvements;
 use crate::output::{by_risk, count, note, one_line, say};
 use crate::signing::Signing;
 use crate::workspace::{Connection, LoadedProduct, WorkspaceFlags};
@@ -32,13 +33,13 @@ impl Publish {
             PublishEdits::Unchanged(digest) => {
                 say!("{version} is already published with these contents, as {digest}");
             }
-            PublishEdits::Sign(edit) => {
-                workspace.apply(author.sign(vec![edit])?).await?;
+            PublishEdits::Sign(edits) => {
+                workspace.apply(author.sign(edits)?).await?;
                 say!("Signed {version} as it now is");
                 note!("A cluster that already has this Package refuses any change to it");
             }
-            PublishEdits::Create { edit, digest, contents, removed } => {
-                workspace.apply(author.sign(vec![edit])?).await?;
+            PublishEdits::Create { edits, digest, contents, removed } => {
+                workspace.apply(author.sign(edits)?).await?;
                 if let Some((before, tools)) = removed {
                     tools.iter().for_each(|tool| say!("Removed since {before}: {tool}"));
                 }
@@ -55,6 +56,7 @@ impl Publish {
 }
 
 fn say_left_out(loaded: &LoadedProduct) {
+    say_improvements(loaded.outcome.capabilities.values());
     for (name, evaluation) in &loaded.outcome.capabilities {
         let condition = &evaluation.condition;
         if evaluation.approved.is_none() {

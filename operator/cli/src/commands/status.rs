@@ -1,11 +1,12 @@
 use anyhow::{Result, ensure};
-use countersign_api::actions::Key;
+use countersign_api::actions::{Key, changes_to_approve};
 use countersign_api::resources::{Reason, some_of};
 use countersign_contract::changes::Change;
 use countersign_contract::{Digest, Risk};
 use kube::ResourceExt;
 use serde::Serialize;
 
+use crate::output::contract::say_improvements;
 use crate::output::{Output, Table, by_risk, count, one_line, say, say_changes};
 use crate::workspace::{Connection, LoadedProduct, Readiness, WorkspaceFlags};
 
@@ -66,6 +67,7 @@ impl Status {
         self.output.print(&report, || {
             say_overview(&loaded, &report);
             say_capabilities(&report);
+            say_improvements(loaded.outcome.capabilities.values());
         })?;
         let taken = some_of(loaded.taken_versions());
         ensure!(
@@ -94,7 +96,7 @@ impl<'v> Report<'v> {
                         tool: current.map(|current| current.snapshot.name.as_str()),
                         risk: current.map(|current| current.snapshot.risk),
                         fingerprint: current.map(|current| &current.fingerprint),
-                        changes: &evaluation.changes,
+                        changes: changes_to_approve(evaluation),
                     };
                     (&mut report.capabilities, details)
                 }
@@ -154,8 +156,9 @@ fn say_overview(loaded: &LoadedProduct, report: &Report) {
 
 /// Those that need somebody.
 fn say_capabilities(report: &Report) {
-    let approved = Reason::Approved.to_string();
-    let mut waiting = report.capabilities.iter().filter(|row| row.reason != approved).peekable();
+    let settled = [Reason::Approved, Reason::ImprovementAwaitsApproval].map(|it| it.to_string());
+    let mut waiting =
+        report.capabilities.iter().filter(|row| !settled.contains(&row.reason)).peekable();
     if waiting.peek().is_some() {
         say!();
     }

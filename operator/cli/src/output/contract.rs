@@ -1,13 +1,16 @@
 //! What an approver is shown.
 
 use anyhow::Result;
+use countersign_api::actions::changes_to_approve;
 use countersign_api::decide::{CapabilityEvaluation, Current};
+use countersign_api::resources::Reason;
+use countersign_contract::changes::{self, Change};
 use countersign_contract::{Snapshot, visible};
 use serde_json::json;
 use similar::TextDiff;
 
 use super::format::yaml;
-use super::phrases::{one_line, say_changes};
+use super::phrases::{count, one_line, say_changes};
 use super::streams::say;
 
 /// All that would ship or, where something was approved before, all that differs from it.
@@ -19,7 +22,7 @@ pub(crate) fn say_contract(evaluation: &CapabilityEvaluation, current: &Current)
     let approved = evaluation.approved_snapshot().filter(|approved| *approved != current.snapshot);
     let text = match approved {
         Some(approved) => {
-            say_changes(&evaluation.changes);
+            say_changes(changes_to_approve(evaluation));
             let before = whole_text(&approved)?;
             TextDiff::from_lines(&before, &now).unified_diff().header("approved", "now").to_string()
         }
@@ -33,12 +36,35 @@ pub(crate) fn say_contract(evaluation: &CapabilityEvaluation, current: &Current)
 /// For many at once, when nobody is asked.
 pub(crate) fn say_in_brief(evaluation: &CapabilityEvaluation, current: &Current) -> Result<()> {
     say_heading(evaluation, current);
-    say_changes(&evaluation.changes);
+    say_changes(changes_to_approve(evaluation));
+    let Some(approved) = evaluation.approved_snapshot() else { return Ok(()) };
+    if evaluation.condition.reason == Reason::ImprovementAwaitsApproval {
+        for change in changes::between(&approved, &current.snapshot) {
+            say!("    {}", one_line(&change.message));
+        }
+    }
     let description = &current.snapshot.description;
-    if evaluation.approved_snapshot().is_some_and(|approved| approved.description != *description) {
+    if approved.description != *description {
         say!("    the description became: {}", one_line(description));
     }
     Ok(())
+}
+
+/// One line for all the capabilities that wait only for a better reading, and none if there are none.
+pub(crate) fn say_improvements<'e>(all: impl Iterator<Item = &'e CapabilityEvaluation>) {
+    let improved = all.filter(|it| it.condition.reason == Reason::ImprovementAwaitsApproval);
+    if let number @ 1.. = improved.count() {
+        say!("{}", improvements(number));
+    }
+}
+
+pub(crate) fn improvements(number: usize) -> String {
+    format!(
+        "This release reads the description of {} better. The approved reading ships until \
+         `countersign approve --cause {}`",
+        count(number, "capability"),
+        Change::improvement().cause
+    )
 }
 
 fn say_heading(

@@ -13,7 +13,7 @@ use countersign_contract::Digest;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
@@ -23,6 +23,7 @@ use super::readiness::{Readiness, ReadinessByKey, require_effect};
 use crate::output::progress;
 
 const FIELD_MANAGER: &str = "countersign-cli";
+const PAGE_SIZE: u32 = 500;
 const WRITERS: usize = 32;
 /// How long a command that only reads waits for the operator to catch up with a recent apply.
 const CATCH_UP: Duration = Duration::from_secs(30);
@@ -98,8 +99,10 @@ impl Cluster {
 
     /// A Source's generation does not move with its ConfigMap, so only its catalog can tell.
     pub(crate) async fn await_catalog(&self, source: &str, fingerprint: &Digest) {
-        let has_it =
-            |source: &DynamicObject| source.data["status"]["fingerprint"] == fingerprint.as_str();
+        let has_it = |source: &DynamicObject| {
+            source.data["status"]["fingerprint"] == fingerprint.as_str()
+                && Readiness::of(source).is_ready()
+        };
         self.wait_briefly::<Source>([source.to_owned()].into(), has_it).await;
     }
 
@@ -131,6 +134,27 @@ impl Cluster {
                 error,
             ),
         })
+    }
+
+    /// Visits every object of a kind as the API server stores it, parsed into no type of this release.
+    pub(crate) async fn each_stored<K: Object>(
+        &self,
+        labels: Option<&str>,
+        mut visit: impl FnMut(DynamicObject) -> Result<()>,
+    ) -> Result<()> {
+        let api = self.api(&ApiResource::erase::<K>(&()));
+        let step = format!("list the {} of namespace {}", K::plural(&()), self.namespace);
+        let label_selector = labels.map(str::to_owned);
+        let mut parameters =
+            ListParams { label_selector, ..ListParams::default() }.limit(PAGE_SIZE);
+        loop {
+            let page = api.list(&parameters).await.map_err(|error| self.failed(&step, error))?;
+            page.items.into_iter().try_for_each(&mut visit)?;
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => parameters = parameters.continue_token(&token),
+                None => return Ok(()),
+            }
+        }
     }
 
     pub(super) async fn user(&self) -> Result<User> {

@@ -16,7 +16,7 @@ use super::history;
 use super::layout::{PageContext, Tab, heading, in_words, name_heading, tag};
 use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
-use crate::inventory::{Service, has_words, ready_condition};
+use crate::inventory::{Service, has_words, is_enforced, ready_condition};
 use crate::portal::{self, Grant, Invitation, Link};
 use crate::wording::{counted, number};
 
@@ -178,7 +178,7 @@ fn customer(context: &PageContext, name: &str, link: Option<&Link>) -> Result<Pa
             dt { "Should have" } dd { (wanted(context, plan)) }
             @if let Some(endpoint) = service.endpoint { dt { "Endpoint" } dd { code.copy { (endpoint) } } }
             @if let Some(risk) = restrictions.max_risk { dt { "Highest risk" } dd { (html::risk(risk)) } }
-            @if !restrictions.denied.is_empty() { dt { "Switched off" } dd { (some_of(&restrictions.denied)) } }
+            @if !restrictions.denied.is_empty() { dt { @if is_enforced(&context.view.state, plan) { "Switched off" } @else { "Denied, but not confirmed" } } dd { (some_of(&restrictions.denied)) } }
             @if !outdated.is_empty() { dt { "Changed at the source" } dd { (some_of(outdated)) } }
         } }
         (invitations(context, plan, link))

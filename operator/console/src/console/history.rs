@@ -25,10 +25,12 @@ pub(super) async fn page(context: PageContext) -> Page {
     let entries: Vec<_> = view.history().filter(is_chosen).collect();
     let (shown, pages) = query.page(&entries, PAGE_SIZE);
     let names: BTreeSet<_> = actions.iter().map(Action::to_string).collect();
-    let untrusted = view.outcome.ledger.untrusted();
+    let (untrusted, unreadable) =
+        (view.outcome.ledger.untrusted(), view.outcome.ledger.unreadable());
     let content = html! {
         (heading("History", "Each decision is sealed by the operator, and outlives the object that carried it."))
         @if untrusted > 0 { p.note.warn { "Left out: " (counted(untrusted, "record")) " that no trusted key sealed." } }
+        @if unreadable > 0 { p.note.warn { "Left out: " (counted(unreadable, "record")) " that this release cannot read." } }
         (query.filters("Search by subject or person", query.choice("action", "Any action", names)))
         div.card {
             @if shown.is_empty() { (html::empty("Nothing matches", "Try fewer words, or another filter.")) }

@@ -146,6 +146,7 @@ pub(super) fn capability_tag(evaluation: &CapabilityEvaluation) -> Markup {
     match reason {
         Reason::Revoked => tag("bad", "Drifted"),
         Reason::WordingAwaitsApproval => tag("accent", "Reworded"),
+        Reason::ImprovementAwaitsApproval => tag("accent", "Improved"),
         _ if evaluation.awaits_approval() => tag("accent", "Waiting"),
         _ => reason_tag(reason),
     }

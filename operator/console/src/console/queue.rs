@@ -41,6 +41,7 @@ pub(super) async fn page(context: PageContext) -> Page {
             (html::tile(count(Wait::Drifted), html! { "Drifted" }, "The approval is revoked"))
             (html::tile(count(Wait::New), html! { "Waiting" }, "Selected, and not approved yet"))
             (html::tile(count(Wait::Reworded), html! { "Reworded" }, "The approved wording still ships"))
+            @if count(Wait::Improved) > 0 { (html::tile(count(Wait::Improved), html! { "Improved" }, "The approved reading still ships")) }
             (html::tile(approved, html! { "Ready to publish" }, &format!("Of {} selected", counted(evaluations().len(), "capability"))))
         }
         (causes::overview(&context, &all))
@@ -71,7 +72,7 @@ fn card(context: &PageContext, item: &Item) -> Markup {
             }
             div.body.case {
                 div.stack {
-                    @if *wait == Wait::Drifted { div { h4 { "What changed" } (html::changes(*changes)) } }
+                    @if [Wait::Drifted, Wait::Improved].contains(wait) { div { h4 { "What changed" } (html::changes(*changes)) } }
                     div { h4 { "What agents are told" } (html::description(&snapshot.description)) }
                 }
                 dl.facts { (contract::rating(current)) (contract::policies(snapshot)) (people(context, evaluation)) }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
+use countersign_api::actions::changes_to_approve;
 use countersign_api::decide::{CapabilityEvaluation, Current};
 use countersign_api::resources::Reason;
 use countersign_contract::changes::Change;
@@ -18,16 +19,18 @@ pub(super) enum Wait {
     Drifted,
     New,
     Reworded,
+    Improved,
 }
 
 impl Wait {
-    pub(super) const ALL: [Self; 3] = [Self::Drifted, Self::New, Self::Reworded];
+    pub(super) const ALL: [Self; 4] = [Self::Drifted, Self::New, Self::Reworded, Self::Improved];
 
     pub(super) fn as_str(self) -> &'static str {
         match self {
             Self::Drifted => "drifted",
             Self::New => "waiting",
             Self::Reworded => "reworded",
+            Self::Improved => "improved",
         }
     }
 }
@@ -50,6 +53,9 @@ pub(super) fn items(view: &MirroredProduct) -> Vec<Item<'_>> {
             let (wait, changes) = match evaluation.condition.reason {
                 Reason::Revoked => (Wait::Drifted, &*evaluation.changes),
                 Reason::WordingAwaitsApproval => (Wait::Reworded, &REWORDING[..]),
+                Reason::ImprovementAwaitsApproval => {
+                    (Wait::Improved, changes_to_approve(evaluation))
+                }
                 _ => (Wait::New, &[][..]),
             };
             Some(Item { name, evaluation, current: evaluation.current.as_deref()?, changes, wait })

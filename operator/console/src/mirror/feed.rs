@@ -3,16 +3,19 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use countersign_api::archives::chunk_of;
 use countersign_api::names::ROLE_LABEL;
-use countersign_api::{Named, Objects};
+use countersign_api::resources::{
+    Applied, Approval, AuditRecord, Block, Capability, Installation, Package, Product, Source,
+};
+use countersign_api::{Named, Objects, Unreadable};
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::core::DeserializeGuard;
+use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::{self, Config, Event};
 use kube::{Api, Client, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -59,21 +62,25 @@ pub(super) fn start(
 ) -> JoinSet<()> {
     let mut feeds = Feeds { client, namespace, contents, tasks: JoinSet::new() };
     let all = || Config::default().page_size(2000);
-    feeds.add(all(), |c| &mut c.objects.products, |_| true);
-    feeds.add(all(), |c| &mut c.objects.sources, |_| true);
-    feeds.add(all(), |c| &mut c.objects.packages, |_| true);
-    feeds.add(all(), |c| &mut c.objects.installations, |_| true);
-    feeds.add(all(), |c| &mut c.objects.blocks, |_| true);
-    feeds.add(all().labels(ROLE_LABEL), |c| &mut c.chunks, |map| chunk_of(map).is_some());
+    feeds.add(all(), |c| &mut c.objects.products, Product::from_stored);
+    feeds.add(all(), |c| &mut c.objects.sources, Source::from_stored);
+    feeds.add(all(), |c| &mut c.objects.packages, Package::from_stored);
+    feeds.add(all(), |c| &mut c.objects.installations, Installation::from_stored);
+    feeds.add(all(), |c| &mut c.objects.blocks, Block::from_stored);
+    feeds.add(
+        all().labels(&format!("{ROLE_LABEL}=archive")),
+        |c| &mut c.chunks,
+        |map| ConfigMap::deserialize(map),
+    );
     let records = match scope {
         Scope::Customers => all().fields(NOT_ABOUT_CAPABILITIES),
         Scope::Everything => {
-            feeds.add(all(), |c| &mut c.objects.capabilities, |_| true);
-            feeds.add(all(), |c| &mut c.objects.approvals, |_| true);
+            feeds.add(all(), |c| &mut c.objects.capabilities, Capability::from_stored);
+            feeds.add(all(), |c| &mut c.objects.approvals, Approval::from_stored);
             all()
         }
     };
-    feeds.add(records, |c| &mut c.objects.records, |_| true);
+    feeds.add(records, |c| &mut c.objects.records, AuditRecord::from_stored);
     feeds.tasks
 }
 
@@ -82,12 +89,16 @@ impl Feeds<'_> {
         &mut self,
         config: Config,
         objects_of: fn(&mut Contents) -> &mut Named<K>,
-        is_wanted: fn(&K) -> bool,
+        parse: fn(&Value) -> serde_json::Result<K>,
     ) where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-        K: Clone + std::fmt::Debug + DeserializeOwned + Send + Sync + 'static,
+        K: Send + Sync + 'static,
     {
-        let api = Api::<DeserializeGuard<K>>::namespaced(self.client.clone(), self.namespace);
+        let api = Api::<DynamicObject>::namespaced_with(
+            self.client.clone(),
+            self.namespace,
+            &ApiResource::erase::<K>(&()),
+        );
         let contents = self.contents.clone();
         contents.send_modify(|contents| contents.unlisted += 1);
         self.tasks.spawn(async move {
@@ -102,21 +113,29 @@ impl Feeds<'_> {
                 };
                 contents.send_modify(|contents| {
                     contents.revision += 1;
+                    let mut forget = |name: &str| {
+                        objects_of(contents).remove(name);
+                        contents.objects.unreadable.remove(&(K::kind(&()).into(), name.to_owned()));
+                    };
                     match event {
-                        Event::Apply(found) | Event::InitApply(found) => {
-                            let name = found.name_any();
-                            // As for the operator, an object that does not parse is not there.
-                            match found.0.ok().filter(is_wanted) {
-                                Some(mut object) => {
-                                    object.meta_mut().managed_fields = None;
-                                    objects_of(contents).insert(name, Arc::new(object))
+                        Event::Apply(mut found) | Event::InitApply(mut found) => {
+                            found.metadata.managed_fields = None;
+                            let (name, manifest) = (found.name_any(), json!(found));
+                            forget(&name);
+                            match parse(&manifest) {
+                                Ok(object) => {
+                                    drop(objects_of(contents).insert(name, Arc::new(object)))
                                 }
-                                None => objects_of(contents).remove(&name),
-                            };
+                                Err(error) => {
+                                    let (key, why) = (
+                                        (K::kind(&()).into(), name),
+                                        Unreadable::new(&manifest, &error),
+                                    );
+                                    contents.objects.unreadable.insert(key, why);
+                                }
+                            }
                         }
-                        Event::Delete(object) => {
-                            drop(objects_of(contents).remove(&object.name_any()))
-                        }
+                        Event::Delete(object) => forget(&object.name_any()),
                         Event::InitDone => {
                             contents.unlisted -= 1;
                             is_listed = true;

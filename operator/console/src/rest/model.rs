@@ -1,5 +1,6 @@
 //! What the REST API takes and returns. Comments here are its documentation.
 
+use countersign_api::actions::changes_to_approve;
 use countersign_api::decide::{CapabilityEvaluation, Plan, Publication};
 use countersign_api::resources::{Actor, Condition, Entry};
 use countersign_contract::changes::Change;
@@ -124,7 +125,8 @@ pub(super) struct Capability {
     approved_fingerprint: Option<Digest>,
     selected_by: Option<Actor>,
     approved_by: Vec<Actor>,
-    /// After a revocation: how the contract differs from the approved one.
+    /// After a revocation: how the contract differs from the approved one. A better reading of
+    /// the description is one change, of the same cause for every Capability.
     changes: Vec<Change>,
     #[serde(flatten)]
     status: Status,
@@ -147,7 +149,7 @@ impl Capability {
             approved_fingerprint: approved.map(|approved| approved.fingerprint.clone()),
             selected_by: evaluation.selection.as_ref().map(|selection| selection.actor.clone()),
             approved_by: records.map(|record| record.spec.entry.actor.clone()).collect(),
-            changes: evaluation.changes.to_vec(),
+            changes: changes_to_approve(evaluation).to_vec(),
             status: (&evaluation.condition).into(),
         }
     }

@@ -19,7 +19,7 @@ use countersign_contract::{Digest, FrozenPackage, Risk, RiskCounts, Snapshot};
 use jiff::Timestamp;
 use withhold::Withholder;
 
-use crate::inventory::{Delta, Service};
+use crate::inventory::{Delta, Service, is_enforced};
 use crate::wording;
 
 #[derive(Debug, thiserror::Error)]
@@ -114,7 +114,13 @@ impl Review {
         })?;
         let contents: FrozenPackage = outcome.archives.read(&offered.frozen.digest)?;
         let product = state.objects.product().map(AsRef::as_ref);
-        let writer = Writer { outcome, plan, product, withholder: Withholder::new(state, plan) };
+        let writer = Writer {
+            outcome,
+            plan,
+            product,
+            withholder: Withholder::new(state, plan),
+            is_enforced: is_enforced(state, plan),
+        };
         let earlier = service.package.filter(|name| *name != offered.name).and_then(edition);
         let publication = &offered.frozen.record.spec.entry;
         let auth = plan.auth();
@@ -131,7 +137,7 @@ impl Review {
             published: writer.act(&publication.actor, publication.time),
             consent: writer.consent(&offered.frozen.digest),
             serving: service.version.map(str::to_owned),
-            is_suspended: plan.restrictions.suspended,
+            is_suspended: plan.restrictions.suspended && writer.is_enforced,
             access: Access {
                 endpoint: service.endpoint.map(str::to_owned),
                 by_key: !auth.api_keys.is_empty(),
@@ -213,6 +219,7 @@ struct Writer<'a> {
     plan: &'a Plan,
     product: Option<&'a Product>,
     withholder: Withholder,
+    is_enforced: bool,
 }
 
 impl Writer<'_> {
@@ -247,7 +254,7 @@ impl Writer<'_> {
             risk: tool.risk,
             acts_as_user: tool.requires_user_identity || needs_person,
             is_root: tool.root,
-            is_switched_off: !self.plan.restrictions.allows(tool),
+            is_switched_off: self.is_enforced && !self.plan.restrictions.allows(tool),
             selected: self.act(&origin.selected.actor, origin.selected.time),
             approved: origin.approved.iter().map(|a| self.act(&a.actor, a.time)).collect(),
         }

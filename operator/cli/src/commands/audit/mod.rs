@@ -86,8 +86,15 @@ impl Audit {
     async fn sealed_history(&self, cluster: &Cluster) -> Result<(Ledger, Option<Arc<Product>>)> {
         // The Product and the records alone, since all else may be gone.
         let products = cluster.list::<Product>(None).await?;
-        let records = cluster.list::<AuditRecord>(None).await?;
-        let objects = Objects { products, records, ..Objects::default() };
+        let mut objects = Objects { products, ..Objects::default() };
+        let keep = |record| {
+            objects.insert_stored(&serde_json::to_value(record)?);
+            Ok(())
+        };
+        cluster.each_stored::<AuditRecord>(None, keep).await?;
+        warn_of_unreadable(
+            objects.unreadable("AuditRecord").map(|(name, _)| name.clone()).collect(),
+        );
         let product = objects.product().map(Arc::as_ref);
         let operator_key = product.and_then(|p| p.status.as_ref()?.operator_key.as_ref());
         let mut keys: BTreeSet<_> = self.key.iter().chain(operator_key).collect();

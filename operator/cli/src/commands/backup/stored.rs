@@ -7,14 +7,12 @@ use anyhow::Result;
 use countersign_api::actions::Object;
 use countersign_api::names::PAUSED_ANNOTATION;
 use kube::ResourceExt;
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, TypeMeta};
+use kube::api::{DynamicObject, ObjectMeta, TypeMeta};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::workspace::Cluster;
-
-const PAGE_SIZE: u32 = 500;
 
 /// Kept as text, since a product may have tens of thousands.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,19 +58,13 @@ pub(super) async fn list<K: Object>(
     labels: Option<&str>,
     is_wanted: fn(&DynamicObject) -> bool,
 ) -> Result<BTreeMap<String, StoredObject>> {
-    let (api, step) =
-        (cluster.api(&ApiResource::erase::<K>(&())), format!("list the {}", K::plural(&())));
-    let label_selector = labels.map(str::to_owned);
-    let mut parameters = ListParams { label_selector, ..ListParams::default() }.limit(PAGE_SIZE);
     let mut objects = BTreeMap::new();
-    loop {
-        let page = api.list(&parameters).await.map_err(|error| cluster.failed(&step, error))?;
-        for object in page.items.into_iter().filter(is_wanted) {
+    let keep = |object: DynamicObject| {
+        if is_wanted(&object) {
             objects.insert(object.name_any(), StoredObject::portable::<K>(object)?);
         }
-        match page.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) => parameters = parameters.continue_token(&token),
-            None => return Ok(objects),
-        }
-    }
+        Ok(())
+    };
+    cluster.each_stored::<K>(labels, keep).await?;
+    Ok(objects)
 }

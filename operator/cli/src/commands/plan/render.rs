@@ -3,6 +3,7 @@
 use countersign_contract::changes::{Cause, Change};
 
 use super::report::{Blocked, Outdated, Report, breaks};
+use crate::output::contract::improvements;
 use crate::output::{count, one_line};
 
 /// A pull request's comment holds 65,536 characters. This leaves room for a job's own words.
@@ -91,7 +92,7 @@ fn code(text: &str) -> String {
     format!("{fence}{space}{}{space}{fence}", one_line(text))
 }
 
-fn summary(Report { revoked, reworded, blocked, packages, .. }: &Report) -> String {
+fn summary(Report { revoked, reworded, improved, blocked, packages, .. }: &Report) -> String {
     let broken = packages.iter().filter(|package| package.breaking);
     let broken: usize = broken.map(|package| package.customers.len()).sum();
     let findings = [
@@ -103,11 +104,15 @@ fn summary(Report { revoked, reworded, blocked, packages, .. }: &Report) -> Stri
     let findings = findings.iter().filter(|(number, ..)| *number > 0);
     let findings: Vec<_> =
         findings.map(|(n, noun, rest)| format!("{} {rest}", count(*n, noun))).collect();
-    match findings.is_empty() {
+    let summary = match findings.is_empty() {
         true => {
             "Nothing would be revoked or blocked, and no customer's package would break.".into()
         }
         false => findings.join("; ") + ".",
+    };
+    match improved.len() {
+        0 => summary,
+        number => format!("{summary}\n\n{}", improvements(number)),
     }
 }
 

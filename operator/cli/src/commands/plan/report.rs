@@ -21,6 +21,8 @@ pub(super) struct Report {
     pub(super) causes: Vec<Cause>,
     /// The Capabilities whose new wording awaits approval.
     pub(super) reworded: Vec<String>,
+    /// The Capabilities that this release reads better. Their approved reading still ships.
+    pub(super) improved: Vec<String>,
     /// The other objects that would not be ready.
     pub(super) blocked: Vec<Blocked>,
     /// The Packages in use that call operations which have since changed or gone.
@@ -52,12 +54,15 @@ impl Report {
             message: message.clone(),
         });
         let revoked = revoked(loaded);
-        let reworded = loaded.outcome.capabilities.values();
-        let reworded = reworded.filter(|s| s.condition.reason == Reason::WordingAwaitsApproval);
+        let with_reason = |reason| {
+            let evaluations = loaded.outcome.capabilities.values();
+            evaluations.filter(|it| it.condition.reason == reason).map(|it| it.name()).collect()
+        };
         Ok(Self {
             product: loaded.product()?.name_any(),
             causes: by_cause(revoked.iter().map(|it| (it.name.as_str(), it.changes.as_slice()))),
-            reworded: reworded.map(CapabilityEvaluation::name).collect(),
+            reworded: with_reason(Reason::WordingAwaitsApproval),
+            improved: with_reason(Reason::ImprovementAwaitsApproval),
             blocked: refused.chain(blocked(loaded, &revoked)).collect(),
             packages: outdated_packages(loaded)?,
             revoked,
@@ -139,10 +144,15 @@ fn since(shipped: &Snapshot, tool: &ToolProvenance, catalog: &Catalog) -> Vec<Ch
     let Some(operation) = catalog.by_key(&tool.operation_key) else {
         return vec![Change::operation_removed()];
     };
-    match catalog.snapshot(&tool.source, &tool.operation, operation, &tool.curation) {
-        Ok(now) => changes::between(shipped, &now),
-        Err(unusable) => vec![Change::new(unusable.to_string(), true)],
-    }
+    let ToolProvenance { source, operation: name, curation, .. } = tool;
+    let now = match catalog.snapshot(source, name, operation, curation) {
+        Ok(now) => now,
+        Err(unusable) => return vec![Change::new(unusable.to_string(), true)],
+    };
+    // The reading that is closest to the shipped one names the change, and no improvement with it.
+    let readings = catalog.earlier_snapshots(source, name, operation, curation);
+    let changes = readings.iter().chain([&now]).map(|reading| changes::between(shipped, reading));
+    changes.min_by_key(Vec::len).unwrap_or_default()
 }
 
 pub(super) fn breaks(tool: &Changed) -> bool {

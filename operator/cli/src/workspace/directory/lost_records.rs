@@ -10,8 +10,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use countersign_api::ProductState;
-use countersign_api::ledger::Phase;
-use countersign_api::resources::{Action, Kind, Via};
+use countersign_api::ledger::{Event, Recorded};
+use countersign_api::resources::{Kind, Via};
 use countersign_contract::archive::Archive;
 
 use super::Directory;
@@ -78,26 +78,24 @@ impl Directory {
         let entries = || past.objects.records.values().map(|record| &record.spec.entry);
         let signed = entries().filter(|entry| entry.actor.via == Via::Signature);
         let signed: HashSet<_> = signed.map(|entry| &entry.decision).collect();
-        let present = self.state_dir.records.values().map(|record| &record.spec.entry);
-        let present = present.filter(|entry| entry.action == Action::Publication);
-        let versions: HashSet<_> = present.map(|entry| entry.details.version.clone()).collect();
+        let present = self.state_dir.records.values().filter_map(Recorded::publication);
+        let versions: HashSet<_> = present.map(|it| it.event.version.to_owned()).collect();
         for record in past.objects.records.values() {
             let entry = &record.spec.entry;
-            let is_final = match (entry.action.phase(), entry.kind) {
-                (Phase::Revoked, _) | (Phase::Ended, Kind::Approval) => true,
-                (Phase::Ended, Kind::Capability) => signed.contains(&entry.decision),
-                // Of two publications of one version, somebody may remove one on purpose.
-                (Phase::Made, Kind::Package) => !versions.contains(&entry.details.version),
-                _ => false,
-            };
-            if !is_final {
-                continue;
-            }
-            for digest in [&entry.details.digest, &entry.details.provenance].into_iter().flatten() {
-                if let Ok(bytes) = past.archives.bytes(digest) {
-                    let archive = Archive { digest: digest.clone(), bytes: bytes.to_vec() };
-                    self.state_dir.add_archive(archive);
+            match (entry.event(), entry.kind) {
+                (Some(Event::Revoked { .. } | Event::Withdrawn { .. }), _) => {}
+                (Some(Event::Deleted(_)), Kind::Capability) if signed.contains(&entry.decision) => {
                 }
+                // Of two publications of one version, somebody may remove one on purpose.
+                (Some(Event::Published(published)), _) if !versions.contains(published.version) => {
+                    for digest in [published.digest, published.provenance] {
+                        if let Ok(bytes) = past.archives.bytes(digest) {
+                            let archive = Archive { digest: digest.clone(), bytes: bytes.to_vec() };
+                            self.state_dir.add_archive(archive);
+                        }
+                    }
+                }
+                _ => continue,
             }
             self.state_dir.add_record(record.clone());
         }

@@ -134,6 +134,10 @@ impl Manifests {
     pub(super) fn edit(&mut self, Edit { key, write, .. }: Edit) -> Result<()> {
         let found = self.index.remove(&key);
         let (path, position, admitted) = match (write, found) {
+            // As on a cluster, creating what is already there is no failure.
+            (Write::Create(manifest), Some(found)) if found.admitted == manifest => {
+                (found.file, found.position, Some(found.admitted))
+            }
             (Write::Create(_), Some(found)) => {
                 bail!("{key} is already in {}", found.file.display())
             }

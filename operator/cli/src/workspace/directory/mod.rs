@@ -11,6 +11,7 @@ mod git;
 mod local;
 mod lost_records;
 mod manifests;
+mod saving;
 mod schema;
 mod sources;
 mod state_dir;
@@ -23,12 +24,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use countersign_api::actions::{Edit, Key, Object};
 use countersign_api::ledger::Phase;
-use countersign_api::resources::{Action, AuditRecord, Kind, Product, some_of};
+use countersign_api::resources::{AuditRecord, Condition, Kind, Product, some_of};
 use countersign_api::{Authority, Named, Objects, ProductState};
 use countersign_discovery::Files;
 use git::Repository;
 use local::Local;
 use manifests::Manifests;
+use saving::records_in;
 pub(super) use schema::is_dns_label;
 pub(crate) use sources::Fetch;
 use state_dir::{Part, StateDir};
@@ -44,6 +46,8 @@ pub(crate) struct Directory {
     state_dir: StateDir,
     /// The records that would say that the missing manifests were deleted.
     missing: Vec<Arc<AuditRecord>>,
+    /// Why the description that this command has read for a Source is not adopted.
+    held_back: BTreeMap<String, Condition>,
     /// The commit up to which this command has searched for lost records.
     searched: Option<String>,
     /// Why a cluster that has an earlier commit would refuse an object as it is now.
@@ -98,6 +102,7 @@ impl Directory {
             manifests,
             state_dir: StateDir::read(&std::path::absolute(path)?, part)?,
             missing: Vec::new(),
+            held_back: BTreeMap::new(),
             searched: None,
             refused_changes: BTreeMap::new(),
             _lock: lock,
@@ -235,50 +240,6 @@ impl Directory {
         let mut all = loaded.conditions();
         Ok((loaded, written.iter().filter_map(|key| all.remove_entry(key)).collect()))
     }
-
-    /// Manifests go first: after an interruption the next command derives the rest from them.
-    fn save_edits(&mut self, loaded: &LoadedProduct) -> Result<()> {
-        self.manifests.save()?;
-        let records = self.state_dir.records.values().chain(loaded.outcome.ledger.unstored());
-        let entries = records.map(|record| &record.spec.entry);
-        for gone in entries.filter(|entry| entry.action == Action::Uninstallation) {
-            let is_back = loaded.state.objects.installations.contains_key(&gone.subject);
-            if !is_back || self.state_dir.is_unsaved(gone) {
-                self.local(&gone.subject).retire()?;
-            }
-        }
-        self.state_dir.retain_sources(&loaded.state.objects.sources)?;
-        self.save(loaded)
-    }
-
-    fn save(&mut self, LoadedProduct { outcome, .. }: &LoadedProduct) -> Result<()> {
-        outcome.unstored_archives.iter().for_each(|it| self.state_dir.add_archive(it.clone()));
-        outcome.ledger.unstored().iter().for_each(|it| self.state_dir.add_record(it.clone()));
-        self.state_dir.save(self.searched.as_deref())?;
-        let mut plans = outcome.installations.iter();
-        plans.try_for_each(|(name, plan)| self.local(name).set_restrictions(&plan.restrictions))
-    }
-
-    /// While a manifest is missing, most of what was decided may rest on its absence. A revocation
-    /// does not, and neither does a new restriction.
-    fn save_revocations(&mut self, loaded: &LoadedProduct) -> Result<()> {
-        let entries = self.missing.iter().map(|record| &record.spec.entry);
-        note!(
-            "warning: the manifest is missing of {}; unless it comes back, the next command that \
-             changes this directory records it as deleted",
-            some_of(entries.map(|entry| format!("{} {}", entry.kind, entry.object)))
-        );
-        records_in(Phase::Revoked, loaded).for_each(|it| self.state_dir.add_record(it.clone()));
-        self.state_dir.save(self.searched.as_deref())?;
-        let mut plans = loaded.outcome.installations.iter();
-        plans.try_for_each(|(name, plan)| self.local(name).add_restrictions(&plan.restrictions))
-    }
-}
-
-/// The records of one phase that this decision adds.
-fn records_in(phase: Phase, loaded: &LoadedProduct) -> impl Iterator<Item = &Arc<AuditRecord>> {
-    let added = loaded.outcome.ledger.unstored().iter();
-    added.filter(move |record| record.spec.entry.action.phase() == phase)
 }
 
 /// From the folder above a product, its manifests would be judged without their history, and what

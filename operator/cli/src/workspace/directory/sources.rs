@@ -1,12 +1,13 @@
 //! Discovery for a directory. As in a cluster, a failure leaves the last good catalog standing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result, bail};
+use countersign_api::ledger::Ledger;
 use countersign_api::resources::{
     Action, Condition, ConfigMapRef, Description, Location, Reason, Source, SourceSpec,
 };
-use countersign_api::{Discovered, Freshness, ProductState, config_maps};
+use countersign_api::{Discovered, Freshness, Objects, ProductState, adoption, config_maps};
 use countersign_contract::{Digest, Words};
 use countersign_discovery::{self as discovery, Files, Previous, READER, Request};
 use k8s_openapi::api::core::v1::{self as core, ConfigMap};
@@ -36,18 +37,22 @@ impl Directory {
             let settings = source.spec.discovery_settings(&words);
             let refreshed = match source.spec.suspend {
                 true => Ok(()),
-                false => self.refresh(source, &words, fetch).await,
+                false => self.refresh(source, &state.objects, &words, fetch).await,
             };
+            let is_held_back = self.held_back.contains_key(name);
             let discovered =
                 self.state_dir.last_discovery(name).map(|(last, catalog)| Discovered {
                     catalog,
                     fingerprint: last.catalog,
-                    freshness: match last.settings == settings {
-                        true => Freshness::Current,
-                        false => Freshness::Superseded,
+                    freshness: match (last.settings == settings, is_held_back) {
+                        (false, _) => Freshness::Superseded,
+                        (true, true) => Freshness::Changing,
+                        (true, false) => Freshness::Current,
                     },
                 });
-            let condition = condition(&source.spec, refreshed, discovered.as_ref());
+            let held_back = self.held_back.get(name).cloned();
+            let condition = held_back
+                .unwrap_or_else(|| condition(&source.spec, refreshed, discovered.as_ref()));
             conditions.insert(name.clone(), (&condition).into());
             state.catalogs.extend(discovered.map(|discovered| (name.clone(), discovered)));
         }
@@ -55,7 +60,13 @@ impl Directory {
         conditions
     }
 
-    async fn refresh(&mut self, source: &Source, words: &Words, fetch: Fetch) -> Result<()> {
+    async fn refresh(
+        &mut self,
+        source: &Source,
+        objects: &Objects,
+        words: &Words,
+        fetch: Fetch,
+    ) -> Result<()> {
         let (name, spec) = (source.name_any(), &source.spec);
         let settings = spec.discovery_settings(words);
         let last = self.state_dir.last_discovery(&name);
@@ -68,6 +79,7 @@ impl Directory {
                 let files = self.files(reference)?;
                 let hashes: Vec<_> = files.iter().map(|(k, v)| (k, Digest::of_bytes(v))).collect();
                 input = Some(Digest::of(&(env!("CARGO_PKG_VERSION"), hashes)));
+                self.held_back.remove(&name);
                 if current.is_some_and(|(last, it)| last.input == input && it.reader() == READER) {
                     return Ok(());
                 }
@@ -86,8 +98,13 @@ impl Directory {
             catalog,
             description: last.description.and_then(|digest| self.state_dir.archive(&digest)),
         });
+        self.held_back.remove(&name);
         let found = discovery::discover(request).await?;
-        self.state_dir.add_discovery(&name, settings, input, found);
+        let ledger = Ledger::new(objects.records.values().cloned().collect(), HashSet::new());
+        match adoption::check(source, &found.catalog, &objects.capabilities, &ledger) {
+            Ok(()) => self.state_dir.add_discovery(&name, settings, input, found),
+            Err(condition) => drop(self.held_back.insert(name, condition)),
+        }
         Ok(())
     }
 

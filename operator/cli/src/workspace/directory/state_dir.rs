@@ -19,6 +19,7 @@ use countersign_discovery::Discovery;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::files::{self, Access};
 
@@ -62,7 +63,7 @@ pub(super) struct StateDir {
 #[derive(Serialize, Deserialize)]
 struct StoredRecord {
     format: Format<1>,
-    record: Arc<AuditRecord>,
+    record: Value,
     /// The commit up to which Git's history had been searched for lost records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     searched: Option<String>,
@@ -101,10 +102,12 @@ impl StateDir {
         let shipped = [Action::Publication, Action::Uninstallation].map(|it| it.to_string());
         for (name, path) in RECORDS.list(&dir.root)? {
             if part == Part::Whole || shipped.iter().any(|action| name.starts_with(action)) {
-                match serde_json::from_slice(&files::read(&path)?) {
-                    Ok(StoredRecord { record, searched, .. }) => {
+                let stored = serde_json::from_slice::<StoredRecord>(&files::read(&path)?);
+                match stored.and_then(|it| Ok((AuditRecord::from_stored(&it.record)?, it.searched)))
+                {
+                    Ok((record, searched)) => {
                         dir.searched.extend(searched.map(|it| (record.spec.entry.recorded_at, it)));
-                        dir.index(record);
+                        dir.index(record.into());
                     }
                     Err(_) => dir.unreadable.push(path),
                 }
@@ -209,7 +212,7 @@ impl StateDir {
         }
         for record in std::mem::take(&mut self.unsaved_records) {
             let name = format!("{}-{}", record.spec.entry.action, record.name_any());
-            let searched = searched.map(str::to_owned);
+            let (record, searched) = (json!(record), searched.map(str::to_owned));
             RECORDS.write(&self.root, &name, &StoredRecord { format: Format, record, searched })?;
         }
         for source in std::mem::take(&mut self.unsaved_sources) {

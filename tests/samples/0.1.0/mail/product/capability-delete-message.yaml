@@ -1,0 +1,8 @@
+apiVersion: countersign.dev/v1alpha1
+kind: Capability
+metadata:
+  name: delete-message
+spec:
+  fingerprint: sha256:7cee1cf6ae58ae4adb5a8c7dd8c91f625748045a6db0a4bd019cf1374a385372
+  operation: delete_message
+  source: shop

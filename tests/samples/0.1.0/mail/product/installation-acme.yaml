@@ -1,0 +1,6 @@
+apiVersion: countersign.dev/v1alpha1
+kind: Installation
+metadata:
+  name: acme
+spec:
+  package: v1.0.0
