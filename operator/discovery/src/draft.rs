@@ -72,7 +72,10 @@ impl<'m> CatalogBuilder<'m> {
             _ => {}
         }
         let before = self.held();
+        let for_rating = draft.subject.memory_to_rate();
+        self.meter.hold(for_rating)?;
         let operation = self.operation(draft);
+        self.meter.release(for_rating);
         let texts = operation.output_schema.iter().chain(&operation.binding);
         self.meter.spend(texts.chain([&operation.input_schema]).map(SharedJson::bytes).sum())?;
         // As JSON, which is how it will be stored.

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::limits::Limit;
+use crate::limits::{Limit, MAX_PARTS};
 
 /// Why a whole description was refused. Each message names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -65,9 +65,17 @@ pub(crate) enum Unsupported {
     OtherServer(String),
     #[error("one of its schemas is over the limit of 4 MiB, or of 64 MiB once parsed")]
     TooLarge,
+    #[error("it is over the limit of 50,000 {0}")]
+    TooMany(&'static str),
     /// It fails the whole description.
     #[error("{0}")]
     Limit(#[from] Limit),
     #[error("{0}")]
     Malformed(String),
+}
+
+impl Unsupported {
+    pub(crate) fn if_too_many(count: usize, of: &'static str) -> Result<(), Self> {
+        if count > MAX_PARTS { Err(Self::TooMany(of)) } else { Ok(()) }
+    }
 }

@@ -10,6 +10,11 @@ pub(crate) const MAX_NESTING: usize = 128;
 pub(crate) const MAX_VALUES: usize = 10_000_000;
 /// The parser keeps about 400 bytes for a token that is an error.
 pub(crate) const MAX_GRAPHQL_TOKENS: usize = 1_500_000;
+/// A type's or a field's name is copied into every selection that has it.
+pub(crate) const MAX_GRAPHQL_NAME: usize = 256;
+/// Of one operation: its parameters, its body's encodings, its reply's headers, and the bytes of its
+/// path. Each becomes many times its text.
+pub(crate) const MAX_PARTS: usize = 50_000;
 pub(crate) const MAX_FILES: usize = 10_000;
 /// One tool's input or output schema.
 pub(crate) const MAX_SCHEMA_BYTES: usize = 4 << 20;
@@ -35,6 +40,8 @@ pub enum Limit {
     Values,
     #[error("the description is over the limit of 1,500,000 GraphQL tokens; {SPLIT}")]
     Tokens,
+    #[error("a GraphQL name is over the limit of 256 characters; shorten it")]
+    Name,
     #[error("the description is over the limit of 10,000 files; bundle it into fewer")]
     Files,
     #[error("the description's files take over 10 minutes to fetch; bundle it into fewer")]

@@ -104,11 +104,10 @@ impl Graph {
         selected: &mut usize,
     ) -> Result<(String, Value), CurationError> {
         let name = named_type(written);
-        *selected +=
-            1 + self.leaves.get(name).and_then(|leaf| leaf["enum"].as_array()).map_or(0, Vec::len);
-        if *selected > MAX_SELECTED {
-            return Err(CurationError::SelectionTooLarge);
-        }
+        count(
+            selected,
+            1 + self.leaves.get(name).and_then(|leaf| leaf["enum"].as_array()).map_or(0, Vec::len),
+        )?;
         let (text, schema) = match (self.composites.get(name), fields.0.keys().next()) {
             (Some(composite), Some(_)) => self.object(composite, fields, prefix, selected)?,
             (Some(composite), None) => {
@@ -148,6 +147,8 @@ impl Graph {
             let (below, schema) =
                 self.selection(written, inner, &format!("{prefix}{name}."), selected)?;
             let text = format!("{head} {below}").trim_end().to_owned();
+            // Each member's fragment repeats the text.
+            count(selected, owners.len() * text.len() / 128)?;
             for owner in &owners {
                 fragments.entry(owner).or_default().push(text.clone());
             }
@@ -161,6 +162,11 @@ impl Graph {
             json!({"type": "object", "properties": properties}),
         ))
     }
+}
+
+fn count(selected: &mut usize, more: usize) -> Result<(), CurationError> {
+    *selected += more;
+    if *selected > MAX_SELECTED { Err(CurationError::SelectionTooLarge) } else { Ok(()) }
 }
 
 fn unknown(prefix: &str, name: &str, of: &Composite) -> CurationError {

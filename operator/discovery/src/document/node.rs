@@ -27,18 +27,21 @@ impl Node {
     /// of both.
     pub(crate) fn map(mut entries: Vec<Entry>) -> Self {
         entries.sort_by(|a, b| a.0.cmp(&b.0));
-        entries.dedup_by(|(key, later), (kept_key, kept)| {
-            if key != kept_key {
-                return false;
+        for repeats in entries.chunk_by_mut(|a, b| a.0 == b.0).filter(|run| run.len() > 1) {
+            let is_path = repeats[0].0.starts_with('/');
+            let merged =
+                repeats.iter().rev().take_while(|it| is_path && matches!(it.1, Self::Map(_)));
+            let (start, last) = (repeats.len() - merged.count(), repeats.len() - 1);
+            if start < last {
+                let take = |entry: &mut Entry| match std::mem::replace(&mut entry.1, Self::Null) {
+                    Self::Map(inner) => inner,
+                    _ => Box::default(),
+                };
+                repeats[last].1 = Self::map(repeats[start..].iter_mut().flat_map(take).collect());
             }
-            match (&*kept, &*later) {
-                (Self::Map(first), Self::Map(second)) if key.starts_with('/') => {
-                    *kept = Self::map([&first[..], &second[..]].concat());
-                }
-                _ => std::mem::swap(kept, later),
-            }
-            true
-        });
+            repeats.swap(0, last);
+        }
+        entries.dedup_by(|later, first| later.0 == first.0);
         Self::Map(entries.into())
     }
 

@@ -1,10 +1,9 @@
 //! Prints an introspection result as SDL, so that both are read by the same code.
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Error;
-use crate::document::Node;
+use crate::document::{Node, Parser};
 
 pub(crate) const INTROSPECTION: &str = include_str!("introspection.graphql");
 
@@ -13,23 +12,13 @@ const BUILT_IN_SCALARS: [&str; 5] = ["Boolean", "Float", "ID", "Int", "String"];
 /// The query to ask next, if the answer to [`INTROSPECTION`] shows that the server can deprecate
 /// arguments. It leaves those out unless asked, and any other server refuses the asking.
 pub(crate) fn fuller_introspection(answer: &[u8]) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Answer {
-        #[serde(rename = "__schema")]
-        schema: Part,
+    fn named<'n>(list: &'n [Node], name: &str) -> Option<&'n Node> {
+        list.iter().find(|part| part.text("name") == Some(name))
     }
-    /// The schema, a type, a field or an argument.
-    #[derive(Deserialize)]
-    struct Part {
-        name: Option<String>,
-        #[serde(alias = "types", alias = "fields", alias = "args")]
-        parts: Option<Vec<Part>>,
-    }
-    let schema = serde_json::from_slice::<Answer>(answer).ok()?.schema;
+    let answer = Parser::default().tree(str::from_utf8(answer).ok()?).ok()?;
     for (kind, list) in [("__Field", "args"), ("__Type", "inputFields")] {
-        [kind, list, "includeDeprecated"].into_iter().try_fold(&schema, |whole, name| {
-            whole.parts.iter().flatten().find(|part| part.name.as_deref() == Some(name))
-        })?;
+        let kind = named(answer.get("__schema")?.list("types"), kind)?;
+        named(named(kind.list("fields"), list)?.list("args"), "includeDeprecated")?;
     }
     Some(INTROSPECTION.replace(" { ...Input }", "(includeDeprecated: true) { ...Input }"))
 }

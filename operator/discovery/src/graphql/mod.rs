@@ -57,6 +57,7 @@ pub(crate) fn read(sdl: String, meter: &Meter, add: &mut Sink<'_>) -> Result<Gra
     let roots: Vec<_> = roots.collect();
     check_operations(roots.len())?;
 
+    types::check_names(&schema, meter)?;
     let mut graph = types::graph(&schema);
     graph.results = roots.iter().map(|root| (root.key(), root.field.ty.to_string())).collect();
     let inputs = roots.iter().map(|root| types::object(root.field.arguments.iter().map(|a| &**a)));
@@ -65,7 +66,7 @@ pub(crate) fn read(sdl: String, meter: &Meter, add: &mut Sink<'_>) -> Result<Gra
         ("types".into(), types::input_definitions(&schema)),
     ]))?;
     let mut shapes = Shapes::new(&document, Dialect::Modern, Direction::Request, meter);
-    let defaults = Defaults { schema: &schema, graph: &graph };
+    let defaults = Defaults { schema: &schema, graph: &graph, meter };
     for (root, input) in roots.iter().zip(document.root.list("roots")) {
         shapes.limit_cache();
         add(root.draft(root.call(input, &mut shapes, &defaults)))?;

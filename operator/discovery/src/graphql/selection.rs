@@ -5,17 +5,21 @@ use std::collections::BTreeSet;
 use apollo_compiler::Schema;
 use apollo_compiler::ast::FieldDefinition;
 use countersign_contract::Fields;
-use countersign_contract::graph::{Graph, TYPE_NAME, named_type};
+use countersign_contract::graph::{Composite, Graph, TYPE_NAME, named_type};
 
 use super::types::fields_of;
+use crate::limits::Meter;
 
 /// The deepest level whose scalars all fit is taken. The first level always is.
 const MAX_LEVELS: usize = 3;
 const MAX_FIELDS: usize = 100;
+/// What looking for a field in one member counts for, as bytes built.
+const LOOKUP_COST: usize = 8;
 
 pub(super) struct Defaults<'s> {
     pub(super) schema: &'s Schema,
     pub(super) graph: &'s Graph,
+    pub(super) meter: &'s Meter,
 }
 
 impl<'s> Defaults<'s> {
@@ -40,7 +44,8 @@ impl<'s> Defaults<'s> {
                 let inner = field.ty.inner_named_type().as_str();
                 let is_wanted = !field.directives.has("deprecated")
                     && (self.graph.leaves.contains_key(inner) || field.arguments.is_empty());
-                let alias = self.graph.alias(composite, member, &field.name).filter(|_| is_wanted);
+                let alias = || self.graph.alias(composite, member, &field.name);
+                let alias = (is_wanted && self.may_search(composite)).then(alias).flatten();
                 let mut room = MAX_FIELDS;
                 let mut scalars = || self.within(inner, 1, &mut room, &mut Vec::new());
                 fuller.0.extend(alias.and_then(|alias| Some((alias, scalars()?))));
@@ -85,6 +90,11 @@ impl<'s> Defaults<'s> {
         Some(fields)
     }
 
+    /// Each field of a union is looked for in every member.
+    fn may_search(&self, composite: &Composite) -> bool {
+        self.meter.spend(LOOKUP_COST * composite.members.len()).is_ok()
+    }
+
     /// A type's own fields; a union's are those of its members.
     fn candidates(&self, kind: &str) -> Vec<&'s FieldDefinition> {
         let composite = &self.graph.composites[kind];
@@ -97,6 +107,7 @@ impl<'s> Defaults<'s> {
         fields.retain(|field| {
             !field.directives.has("deprecated")
                 && seen.insert(field.name.as_str())
+                && self.may_search(composite)
                 && self
                     .graph
                     .field(composite, &field.name)

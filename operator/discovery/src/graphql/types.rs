@@ -7,6 +7,20 @@ use countersign_contract::graph::{Composite, Graph};
 use serde_json::{Value, json};
 
 use crate::document::Node;
+use crate::limits::{Limit, MAX_GRAPHQL_NAME, Meter};
+
+/// Also counts the copies of a type's name that its interfaces will hold.
+pub(super) fn check_names(schema: &Schema, meter: &Meter) -> Result<(), Limit> {
+    for (name, kind) in &schema.types {
+        let values = kind.as_enum().into_iter().flat_map(|choices| choices.values.keys());
+        let fields = fields_of(kind).into_iter().map(|field| &field.name);
+        if fields.chain(values).chain([name]).any(|name| name.len() > MAX_GRAPHQL_NAME) {
+            return Err(Limit::Name);
+        }
+        meter.hold(kind.as_object().map_or(0, |it| it.implements_interfaces.len() * name.len()))?;
+    }
+    Ok(())
+}
 
 /// Every output type, and no operation yet.
 pub(super) fn graph(schema: &Schema) -> Graph {

@@ -57,6 +57,7 @@ impl<'d> Reader<'d> {
         content: &'d Node,
     ) -> Result<Offer<'d>, Unsupported> {
         let content = self.document.resolve(content)?;
+        Unsupported::if_too_many(content.members("encoding").len(), "encodings")?;
         let encodings = content.members("encoding").iter().map(|(name, encoding)| {
             let is_styled = encoding.get("style").or(encoding.get("explode")).is_some();
             let listed = encoding.text("contentType");

@@ -73,6 +73,7 @@ impl<'d> Reader<'d> {
                     (_, None) => continue,
                 };
                 parameters.insert((place, name), parameter);
+                Unsupported::if_too_many(parameters.len(), "parameters")?;
             }
         }
         Ok(parameters.into_values().collect())

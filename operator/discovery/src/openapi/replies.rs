@@ -27,8 +27,9 @@ impl<'d> Reader<'d> {
         {
             let response = self.document.resolve(response)?;
             let declared = response.get("headers").and_then(|all| self.document.resolve(all).ok());
-            let declared = declared.into_iter().flat_map(Node::entries);
-            headers.extend(declared.map(|(name, _)| name.trim().to_ascii_lowercase()));
+            let declared = declared.map_or(&[][..], Node::entries);
+            Unsupported::if_too_many(headers.len() + declared.len(), "reply headers")?;
+            headers.extend(declared.iter().map(|(name, _)| name.trim().to_ascii_lowercase()));
             let contents = self.contents(operation, response)?;
             offered.extend(contents.iter().map(|(media_type, _)| *media_type));
             let best = contents.into_iter().min_by_key(|(name, _)| media::preference(name));

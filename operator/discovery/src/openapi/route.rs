@@ -20,6 +20,7 @@ pub(super) struct Route {
 
 impl Route {
     pub(super) fn parse(written: &str, declared: &Declared<'_>) -> Result<Self, Unsupported> {
+        Unsupported::if_too_many(written.len(), "bytes in its path")?;
         let written = written.trim().split('#').next().unwrap_or_default();
         // `{?a,b}` is RFC 6570's way to list query parameters.
         let written = written.split("{?").next().unwrap_or_default();

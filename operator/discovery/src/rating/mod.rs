@@ -56,6 +56,12 @@ impl Subject {
         }
     }
 
+    /// The rules split it into words, and keep several lists of them.
+    pub(crate) fn memory_to_rate(&self) -> usize {
+        let names = [&self.id, &self.path].into_iter().flatten().map(String::len).sum::<usize>();
+        64 * (names + self.summary.len()) + 16 * self.details.len()
+    }
+
     pub(crate) fn description(&self) -> String {
         match (self.summary.as_str(), self.details.as_str()) {
             ("", "") => snake_case(&self.name()).replace('_', " "),

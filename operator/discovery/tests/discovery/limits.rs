@@ -1,6 +1,6 @@
-use countersign_contract::Catalog;
 use countersign_contract::archive::Archived;
 use countersign_contract::changes::CatalogDiff;
+use countersign_contract::{Catalog, Operation};
 use countersign_discovery::{Error, Limit, MAX_BYTES, Options, from_bytes};
 use serde_json::{Map, json};
 
@@ -148,4 +148,27 @@ fn server_variables_that_name_each_other_do_not_multiply() {
     document["servers"] =
         json!([{"url": "/{v00}", "variables": (0..12).map(variable).collect::<Map<_, _>>()}]);
     assert!(http(&only(&document)).base_path.len() < 10_000);
+}
+
+#[test]
+fn an_operation_with_over_fifty_thousand_of_one_part_is_unsupported() {
+    let named = || (0..50_001).map(|at| (at.to_string(), json!({}))).collect::<Map<_, _>>();
+    let parameters: Vec<_> = (0..50_001).map(|at| json!({"in": "query", "name": at})).collect();
+    let paths = json!({
+        "/a": {"get": {"parameters": parameters}},
+        "/b": {"get": {"responses": {"200": {"headers": named()}}}},
+        "/c": {"post": {"requestBody": {"content": {"multipart/form-data": {"encoding": named()}}}}},
+        "/d".repeat(25_001): {"get": {}},
+    });
+    let catalog = read(openapi(paths, json!({})).to_string());
+    let over =
+        |operation: &&Operation| operation.unsupported().is_some_and(|why| why.contains("50,000"));
+    assert_eq!(catalog.operations().iter().filter(over).count(), 4);
+}
+
+#[test]
+fn a_graphql_name_has_at_most_256_characters() {
+    let sdl = |length| format!("type Query {{ a: {0} }} scalar {0}", "N".repeat(length));
+    assert!(read(sdl(256)).operations()[0].binding.is_ok());
+    assert_eq!(limit_passed(sdl(257)), Limit::Name);
 }
