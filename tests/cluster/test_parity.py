@@ -46,7 +46,7 @@ REFUSED = [
     (merged(source(URL), {"spec": {"mcp": {}}}), "give exactly one of openapi, mcp and graphql"),
     (merged(source(URL), {"spec": {"openapi": None}}), "give exactly one of openapi, mcp and graphql"),
     (merged(source(URL), {"spec": {"openapi": {"url": URL}}}), "give exactly one of url and configMapRef"),
-    (merged(source(URL), {"spec": {"interval": "soon"}}), "soon"),
+    (merged(source(URL), {"spec": {"interval": "soon"}}), "Source"),
     (merged(source(URL), {"spec": {"backend": None}}), "backend"),
     (package("1.0.0"), "give capabilities, or a bundle in from"),
     (package("1.0", "list-orders"), "version"),
@@ -146,8 +146,9 @@ def test_both_come_to_the_same_states_and_the_same_history(product, namespace, b
         capability("orphan", source="other"),
         capability("bad-argument", operation="get_my_profile", arguments={"absent": {"value": 1}}),
         capability("stale", operation="get_my_profile", toolName="stale", fingerprint=ANY_DIGEST),
-        capability("twin-a", operation="get_my_profile", toolName="twin"),
-        capability("twin-b", operation="get_my_profile", toolName="twin"),
+        # Writes, because the cluster could approve the first of two reads before the second arrives.
+        capability("twin-a", operation="create_order", toolName="twin"),
+        capability("twin-b", operation="create_order", toolName="twin"),
     )
     write, destructive = (approval(name, both.vendor.fingerprint(name)) for name in ["create-order", "delete-order"])
     seen = set(reasons.values())

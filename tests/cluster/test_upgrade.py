@@ -18,9 +18,14 @@ def await_reasons(vendor, expected):
     def reached():
         reasons = {name_of(item): condition(item).get("reason") for item in vendor.all("Capability")}
         assert set(reasons.values()) - {"Approved"} == set(expected) - {"Approved"}
-        return reasons
+        return True
 
-    return eventually(reached, f"the reasons {expected}", PATIENCE)
+    eventually(reached, f"the reasons {expected}", PATIENCE)
+
+
+def improved(vendor):
+    rows = vendor.countersign("status", "-o", "json").json()["capabilities"]
+    return [row for row in rows if row["reason"] == IMPROVED]
 
 
 def apply(vendor, product):
@@ -28,15 +33,15 @@ def apply(vendor, product):
 
 
 def assert_kept_and_then_improved(vendor, old_product):
-    reasons = await_reasons(vendor, [IMPROVED])
+    await_reasons(vendor, [IMPROVED])
     assert vendor.await_serving("acme")["digest"] == old_product.digest
     old_product.assert_is_served_as_before(vendor.mcp("acme"))
     assert condition(vendor.get("Installation", "acme"), "Outdated") == {}
 
-    rows = vendor.countersign("status", "-o", "json").json()["capabilities"]
+    rows = improved(vendor)
     [cause] = {change["cause"] for row in rows for change in row["changes"]}
     approved = vendor.countersign("approve", "--cause", cause, "--yes")
-    assert f"Approved {list(reasons.values()).count(IMPROVED)} " in approved.stdout
+    assert f"Approved {len(rows)} " in approved.stdout
     await_reasons(vendor, ["Approved"])
     assert vendor.records("revocation") == vendor.records("withdrawal") == []
 
@@ -46,10 +51,10 @@ def test_the_manifests_of_the_first_release_give_their_digest_in_a_fresh_namespa
 
     apply(vendor, old_product.product)
 
-    improved = list(await_reasons(vendor, [IMPROVED]).values()).count(IMPROVED)
+    await_reasons(vendor, [IMPROVED])
     page = sign_in(vendor)
     [cause] = page.locator("form.causes tbody tr").all()
-    assert cause.locator("td").all_inner_texts()[:2] == [str(improved)] * 2
+    assert cause.locator("td").all_inner_texts()[:2] == [str(len(improved(vendor)))] * 2
     assert_kept_and_then_improved(vendor, old_product)
 
 
