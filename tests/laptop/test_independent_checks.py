@@ -66,32 +66,39 @@ def prism(description, requests):
 
 @pytest.fixture(scope="module")
 def shipped(tmp_path_factory):
-    """Serves every operation of a description. Returns the server and its backend."""
+    """Serves every operation of a description. Returns the server, its backend and each operation's tool."""
     with ExitStack() as running:
 
         @cache
         def ship(name):
             backend = running.enter_context(Backend())
             product = running.enter_context(Product(tmp_path_factory.mktemp("whole")))
-            return product.ship(corpus(name), f"{backend.url}/api").serve(), backend
+            server = product.ship(corpus(name), f"{backend.url}/api").serve()
+            specs = [capability["spec"] for capability in product.objects("Capability")]
+            return server, backend, {spec["operation"]: spec.get("toolName", spec["operation"]) for spec in specs}
 
         yield ship
 
 
 @pytest.mark.parametrize("name", [STRIPE, GITHUB, TWILIO])
 def test_prism_accepts_the_requests_that_generated_arguments_become(shipped, name):
-    server, backend = shipped(name)
+    server, backend, tool_of = shipped(name)
     client = server.mcp()
     tools = client.tools()
     discovered = countersign("discover", corpus(name), "-o", "json").json()["operations"]
     # The others need a signed-in person: they act as one, or are root actions.
-    usable = [found for found in discovered if found["name"] in tools and not found["requiresUserIdentity"]]
+    usable = [
+        found for found in discovered if tool_of.get(found["name"]) in tools and not found["requiresUserIdentity"]
+    ]
     sample = random.Random(1).sample(usable, min(SAMPLE, len(usable)))
 
     requests = []
     for operation in sample:
-        arguments = Arguments(tools[operation["name"]]["inputSchema"], seed=operation["name"]).make()
-        result = client.call(operation["name"], arguments)
+        tool = tool_of[operation["name"]]
+        made = Arguments(tools[tool]["inputSchema"], seed=operation["name"]).make()
+        # These two are the runtime's own, and shape the result.
+        arguments = {key: value for key, value in made.items() if key not in ("_fields", "_part")}
+        result = client.call(tool, arguments)
         assert not result.is_error, f"{operation['name']}: {result.text}"
         sent = backend.last
         headers = {header.lower(): value for header, value in sent.headers.items()}
@@ -117,7 +124,7 @@ def test_prism_accepts_the_requests_that_generated_arguments_become(shipped, nam
 
 @pytest.mark.parametrize("name", [STRIPE, GITHUB])
 def test_the_official_clients_accept_every_tool(shipped, official_client, name):
-    server, _ = shipped(name)
+    server, *_ = shipped(name)
     listed = server.mcp().tools()
     accepted = official_client.converse(server.endpoint).tools
 
