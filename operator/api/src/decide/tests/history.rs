@@ -1,8 +1,11 @@
+use kube::ResourceExt;
 use serde_json::json;
 
-use super::world::World;
+use super::world::{World, shop};
 use crate::Authority;
-use crate::resources::{Action, Block, Installation, Product, Reason, Source};
+use crate::resources::{
+    Action, Approval, Block, Capability, Installation, Product, Reason, Source,
+};
 use crate::seal::Sealer;
 
 #[test]
@@ -58,4 +61,115 @@ fn a_directory_records_removals_returns_and_rollbacks() {
     }
     let counts = [Action::Upgrade, Action::Block, Action::Unblock].map(|it| world.actors(it).len());
     assert_eq!(counts, [2, 2, 2]);
+}
+
+#[test]
+fn a_refused_approval_that_is_deleted_is_no_approval_and_wins_no_tool_name() {
+    let mut world = World::new(json!({"approval": {"write": {"users": ["alice"]}}}));
+    world.select("create");
+    world.approve("alice", "create");
+    world.apply::<Capability>("bob", "rival", json!({"source": "api", "operation": "create"}));
+    for capability in ["create", "rival"] {
+        let refused = world.approve("dave", capability);
+        world.delete::<Approval>("dave", &refused.name_any());
+    }
+    assert_eq!(world.actors(Action::Approval), ["alice"]);
+    assert!(world.actors(Action::Withdrawal).is_empty());
+    assert_eq!(
+        (world.reason("create"), world.reason("rival")),
+        (Reason::Approved, Reason::ToolNameClash)
+    );
+}
+
+#[test]
+fn a_refused_approval_of_a_revoked_capability_leaves_the_named_change() {
+    let mut world = World::released();
+    world.apply::<Product>("admin", "shop", json!({"approval": {"write": {"users": ["alice"]}}}));
+    let changes = world.describe(shop("sku", "Orders.")).capabilities["create"].changes.clone();
+    let refused = world.approve("dave", "create");
+    world.delete::<Approval>("dave", &refused.name_any());
+    let create = &world.reconcile().capabilities["create"];
+    assert_eq!((create.condition.reason, &create.changes), (Reason::Revoked, &changes));
+}
+
+#[test]
+fn clearing_away_a_revoked_approval_is_no_withdrawal_and_a_pipeline_cannot_put_it_back() {
+    let mut world = World::new(json!({"approval": {"pipelines": ["gitops"]}}));
+    world.select("create");
+    let spec = json!({"capability": "create", "fingerprint": world.fingerprint("create")});
+    world.apply::<Approval>("gitops", "from-git", spec.clone());
+    world.reconcile();
+    world.describe(shop("sku", "Orders."));
+    world.delete::<Approval>("alice", "from-git");
+    assert!(world.reconcile().missing.is_empty());
+    assert_eq!(world.count(Action::Withdrawal) + world.count(Action::Deletion), 0);
+
+    world.describe(shop("item", "Orders."));
+    world.apply::<Approval>("gitops", "from-git", spec);
+    assert_eq!(world.reason("create"), Reason::Revoked);
+}
+
+#[test]
+fn a_description_and_a_curation_that_change_together_name_the_true_change_in_either_order() {
+    let curated = |argument: &str| json!({"source": "api", "operation": "create", "arguments": {argument: {"value": "tea"}}});
+    let ends = [true, false].map(|is_description_first| {
+        let mut world = World::new(json!({}));
+        world.apply::<Capability>("bob", "create", curated("item"));
+        world.approve("alice", "create");
+        if is_description_first {
+            world.describe(shop("sku", "Orders."));
+        }
+        world.apply::<Capability>("bob", "create", curated("sku"));
+        world.reconcile();
+        let outcome = world.describe(shop("sku", "Orders."));
+        let recorded = outcome.ledger.entries().flat_map(|entry| &entry.details.changes);
+        assert!(
+            recorded.into_iter().all(|change| !change.message.contains(r#"no argument "sku""#))
+        );
+        outcome.capabilities["create"].condition.clone()
+    });
+    assert_eq!((ends[0].reason, &ends[0]), (Reason::Revoked, &ends[1]));
+}
+
+#[test]
+fn a_mistyped_edit_that_is_put_right_revokes_nothing() {
+    let mut world = World::released();
+    for (operation, reason) in [("craete", Reason::UnknownOperation), ("create", Reason::Approved)]
+    {
+        world.apply::<Capability>(
+            "bob",
+            "create",
+            json!({"source": "api", "operation": operation}),
+        );
+        assert_eq!(world.reason("create"), reason);
+    }
+}
+
+#[test]
+fn two_merged_publications_of_one_version_are_refused() {
+    let [mut ours, theirs] = [&["list"][..], &["list", "create"]].map(|tools| {
+        let mut branch = World::in_a_directory();
+        branch.select("list");
+        branch.select("create");
+        branch.approve("erin", "create");
+        branch.publish("1.1.0", tools);
+        branch
+    });
+    ours.state.objects.records.extend(theirs.state.objects.records);
+    assert_eq!(ours.reconcile().packages["v1.1.0"].condition.reason, Reason::VersionTaken);
+}
+
+#[test]
+fn under_not_selector_a_selection_by_a_pipeline_cannot_be_approved() {
+    let policy = json!({"approval": {"write": {"notSelector": true}, "pipelines": ["gitops"]}});
+    for (selector, reason) in [("gitops", Reason::AwaitingApproval), ("bob", Reason::Approved)] {
+        let mut world = World::new(policy.clone());
+        world.apply::<Capability>(
+            selector,
+            "create",
+            json!({"source": "api", "operation": "create"}),
+        );
+        world.approve("alice", "create");
+        assert_eq!(world.reason("create"), reason);
+    }
 }

@@ -1,6 +1,9 @@
 mod approvals;
+mod compaction;
 mod history;
 mod installations;
 mod model;
 mod packages;
+mod stops;
+mod versions;
 mod world;

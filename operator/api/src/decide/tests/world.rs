@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use countersign_contract::archive::Archived;
 use countersign_contract::binding::HttpBinding;
 use countersign_contract::{Binding, Catalog, Digest, Operation, Risk, SharedJson};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use crate::ledger::Checkpoint;
 use crate::names::STAMP_ANNOTATION;
-use crate::resources::{Action, Applied, Approval, Capability, Package, Product, Reason, Source};
+use crate::resources::{
+    Action, Applied, Approval, AuditRecord, Capability, Package, Product, Reason, Source,
+};
 use crate::seal::{Sealer, Trust};
 use crate::stamp::Stamp;
 use crate::tombstone::Tombstone;
@@ -41,6 +45,8 @@ pub(super) struct World {
     pub state: ProductState,
     pub sealer: Sealer,
     memo: Memo,
+    /// The records that the checkpoint stands in for.
+    compacted: Named<AuditRecord>,
 }
 
 /// `list` reads and `create` writes. Both take one argument, and have the same prose.
@@ -94,7 +100,7 @@ impl World {
         let sealer = Sealer::from_seed(&SEED);
         let mut state = ProductState::new(NAMESPACE, authority, Objects::default());
         state.now = Timestamp::UNIX_EPOCH;
-        let mut world = Self { state, sealer, memo: Memo::default() };
+        let mut world = Self { state, sealer, memo: Memo::default(), compacted: Named::new() };
         world.apply::<Product>("admin", "shop", product);
         world.apply::<Source>(
             "admin",
@@ -129,8 +135,7 @@ impl World {
     pub(super) fn apply<K: Stored>(&mut self, user: &str, name: &str, spec: Value) -> K {
         let now = self.tick();
         let metadata = json!({"name": name, "uid": format!("{name}-{now}"), "generation": 1});
-        let mut object: K =
-            serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+        let mut object = K::from_stored(&json!({"metadata": metadata, "spec": spec})).unwrap();
         let mut stamp = Stamp::new(user.to_owned(), vec![format!("{user}s-team")], now);
         let trust = Trust::history(NAMESPACE, self.sealer.public_key(), None);
         let old = K::shelf(&mut self.state.objects).get(name);
@@ -202,6 +207,34 @@ impl World {
             .filter(|e| e.action == action)
             .map(|e| e.actor.name.clone())
             .collect()
+    }
+
+    /// How many such records were ever stored.
+    pub(super) fn count(&self, action: Action) -> usize {
+        let records = self.state.objects.records.values().chain(self.compacted.values());
+        records.filter(|record| record.spec.entry.action == action).count()
+    }
+
+    /// Writes a checkpoint, and leaves out those of its records that `is_labelled` by now.
+    pub(super) fn compact(&mut self, is_labelled: impl Fn(usize) -> bool) {
+        self.reconcile();
+        let outcome = self.reconcile();
+        let compactable = outcome.compactable();
+        let stored = outcome.ledger.checkpoint_over(&compactable).pack();
+        self.state.objects.checkpoint =
+            Checkpoint::unpack(&stored.bytes, &stored.digest).unwrap().into();
+        for (_, record) in
+            compactable.into_iter().enumerate().filter(|(index, _)| is_labelled(*index))
+        {
+            self.compacted.extend(self.state.objects.records.remove_entry(&record.name_any()));
+        }
+    }
+
+    pub(super) fn uncompacted(&self) -> ProductState {
+        let mut state = self.state.clone();
+        state.objects.records.extend(self.compacted.clone());
+        state.objects.checkpoint = Arc::default();
+        state
     }
 
     /// Decides, and stores what the operator would.
