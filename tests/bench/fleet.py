@@ -132,11 +132,14 @@ def customers(vendor: Vendor, floor: Namespace) -> None:
     report("customers ready, against bare Deployments", ours / floor_seconds, 1.5)
 
 
-def idle(cluster: Cluster, vendor: Vendor) -> None:
+def leader_pid(cluster: Cluster) -> int:
     container = cluster.leader()["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
     tasks = run("ctr", "-n", "k8s.io", "tasks", "ls").stdout.splitlines()
-    pid = int(next(line.split()[1] for line in tasks if line.startswith(container)))
+    return int(next(line.split()[1] for line in tasks if line.startswith(container)))
 
+
+def idle(cluster: Cluster, vendor: Vendor) -> None:
+    pid = leader_pid(cluster)
     time.sleep(10)
     cpu, writes = cpu_seconds(pid), len(cluster.operator_writes(vendor.name))
     time.sleep(IDLE_SECONDS)

@@ -79,10 +79,11 @@ class Servers(ExitStack):
         return self._nginx(upstream, f"location / {{ {proxying} proxy_buffers 4 64k; proxy_buffer_size 64k; }}")
 
     def countersign(self, name: str, description: Json, **installation: Json) -> Started:
-        """With every default but the rate limit."""
+        """With every default but the rate limit and the budget for results."""
         (self.folder / name).mkdir()
         product, port = Product(self.folder / name).ship(description, self.backend), free_port()
-        product.patch("Installation", rateLimit={"requestsPerSecond": 1_000_000}, **installation)
+        unlimited = {"rateLimit": {"requestsPerSecond": 1_000_000}, "limits": {"resultCharacters": 0}}
+        product.patch("Installation", **unlimited, **installation)
         key = give_api_key(product, "bench", API_KEY)
         listen = ["--listen", f"127.0.0.1:{port}", "--metrics-listen", f"127.0.0.1:{free_port()}"]
         return self._mcp(port, binary(), "serve", "--dir", product.dir, key, *listen)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.kube import KubeError
+from support.kube import KubeError, manifest
 from support.manifests import merged, shop
 from support.vendor import Vendor, approval, capability, installation, package
 from support.waiting import eventually
@@ -71,6 +71,22 @@ def test_a_publisher_may_keep_but_not_set_what_takes_more_rights_than_theirs(nam
 def test_an_installation_whose_name_no_service_can_have_is_refused(namespace, name):
     with pytest.raises(KubeError, match="Service"):
         namespace.create(installation(name))
+
+
+def test_a_publisher_cannot_lend_himself_a_customers_credential(namespace):
+    backends = {"shop": {"secretRef": {"name": "acme-shop"}}}
+    namespace.create(installation("acme", backends=backends, values={"org": "acme"}))
+    rule = {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["own"], "verbs": ["get"]}
+    reference = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "own"}
+    namespace.create(manifest("Role", "own", rules=[rule]))
+    namespace.create(manifest("RoleBinding", "own", roleRef=reference, subjects=[{"kind": "User", "name": "bob"}]))
+    bob = namespace.grant("bob", "publisher")
+    own_key = {"auth": {"apiKeys": [{"name": "main", "secretRef": {"name": "own"}}]}}
+
+    for change in (own_key, {"values": {"org": "globex"}}):
+        with pytest.raises(KubeError, match="acme-shop"):
+            bob.patch("Installation", "acme", spec=change)
+    bob.create(installation("sandbox", **own_key))
 
 
 def test_which_tokens_may_use_a_credential_is_changed_only_by_someone_who_may_read_it(namespace):

@@ -1,6 +1,4 @@
-"""Twenty running customers. They take the whole machine, and a Block is held to a deadline."""
-
-import time
+"""Twenty running customers. They take the whole machine."""
 
 import pytest
 
@@ -26,18 +24,13 @@ def fleet(cluster):
         yield vendor
 
 
-def test_a_block_stops_a_tool_at_20_customers_within_10_seconds_and_lifting_it_brings_it_back(fleet):
+def test_a_block_stops_a_tool_at_20_customers_before_the_command_returns_and_lifting_it_brings_it_back(fleet):
     clients = [fleet.mcp(customer) for customer in CUSTOMERS]
 
-    started = time.monotonic()
     fleet.countersign("block", "create_order", "--reason", "Orders are duplicated")
-    for client in clients:
-        eventually(lambda client=client: list(client.tools()) == ["list_orders"], "the block")
-    took = time.monotonic() - started
 
-    print(f"The Block reached 20 customers in {took:.1f} s")
-    assert took < 10
     for client in clients:
+        assert list(client.tools()) == ["list_orders"]
         with pytest.raises(McpError):
             client.call("create_order", {"item": "tea"})
 

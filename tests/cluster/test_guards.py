@@ -247,7 +247,7 @@ def test_a_deleted_approval_recreated_with_its_own_stamp_stays_ended(guarded, re
     guarded.delete("Approval", name_of(item))
     guarded.create(with_stamp(item, stamp))
 
-    guarded.await_reason("Approval", name_of(item), "Withdrawn")
+    guarded.await_reason("Approval", name_of(item), "Revoked" if revoked else "Withdrawn")
     assert_ships_only_once_approved(guarded)
 
 

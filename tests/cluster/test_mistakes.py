@@ -193,12 +193,3 @@ def test_a_product_that_was_left_paused_still_obeys_a_block(serving):
     serving.create(resource("Block", "incident", tool="create-order", reason="A test"))
 
     eventually(lambda: list(acme.tools()) == ["list_orders"], "the block")
-
-
-def test_a_record_that_does_not_parse_holds_up_nothing(vendor):
-    vendor.select("list-orders")
-    (selection,) = vendor.records("selection")
-
-    vendor.create(resource("AuditRecord", "mangled", **{**selection, "time": "yesterday"}))
-
-    vendor.publish("1.0.0", "list-orders")

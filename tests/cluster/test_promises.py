@@ -10,7 +10,7 @@ from support.backend import Reply
 from support.kube import APPLIED_KINDS, KubeError, name_of
 from support.manifests import merged, operation, resource, shop, shop_with_quantity_required
 from support.mcp import REVISIONS, Mcp, McpError
-from support.namespace import condition
+from support.namespace import PATIENCE, condition
 from support.vendor import Vendor, approval, capability, description_map, installation, package, source
 from support.waiting import eventually
 
@@ -200,9 +200,12 @@ def test_a_call_that_acts_as_a_person_is_refused_without_a_verified_subject(name
     acme.http.headers["Sudo"] = "alice"
 
     assert acme.call("get_my_profile").is_error
+    assert "no verified user" in acme.call("list_orders").text
     assert backend.requests == []
 
-    acme.call("list_orders").json()
+    vendor.patch("Source", "shop", spec={"backend": {"identity": {"otherwise": "credential"}}})
+    eventually(lambda: acme.call("list_orders").json(), "the pods to roll", PATIENCE)
+    assert acme.call("get_my_profile").is_error
     assert (backend.last.headers["Authorization"], backend.last.headers["Sudo"]) == ("Bearer service-account", None)
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support.kube import Kube, name_of
+from support.kube import APPLIED_KINDS, Kube, manifest, name_of
 from support.manifests import resource, shop, shop_with_quantity_required
+from support.namespace import create_namespace
 from support.vendor import Vendor, package
 from support.waiting import eventually
 
@@ -92,3 +93,44 @@ def test_a_product_comes_back_whole_after_its_cluster_is_destroyed(cluster, vend
     vendor.describe(shop())
     vendor.await_reason("Capability", "create-order", "Revoked")
     vendor.await_condition("Capability", "delete-order", status="False")
+
+
+@pytest.mark.disruptive
+@pytest.mark.timeout(600)
+def test_a_restore_object_by_object_stalls_until_the_old_key_is_trusted(cluster, vendor):
+    """As Velero restores: each object is created again, with no status, UID or owner, in its order of kinds."""
+    vendor.grant("alice", "approver")
+    vendor.select("list-orders", "create-order")
+    vendor.as_user("alice").approve("create-order")
+    vendor.publish("1.0.0", "list-orders", "create-order")
+    acme = vendor.install("acme")
+    vendor.describe(shop_with_quantity_required())
+    vendor.describe(shop())
+    vendor.await_reason("Capability", "create-order", "Revoked")
+    history, outcome, old_key, api_key = (
+        vendor.records(),
+        vendor.outcome(),
+        operator_key(vendor),
+        vendor.api_key("acme"),
+    )
+    kinds = ["Secret", "ConfigMap", *sorted([*APPLIED_KINDS, "AuditRecord", "Deployment"])]
+    saved = [item for kind in kinds for item in vendor.all(kind) if name_of(item) != "kube-root-ca.crt"]
+
+    cluster.control("wipe")
+    cluster.deploy()
+    create_namespace(vendor.name)
+    for item in saved:
+        metadata = {key: item["metadata"].get(key) for key in ("name", "labels", "annotations", "finalizers")}
+        item.pop("status", None)
+        vendor.create({**manifest(item["kind"], ""), **item, "metadata": metadata})
+
+    assert old_key in vendor.await_reason("Product", "shop", "Unsealed")
+    vendor.await_reason("Capability", "create-order", "ProductNotReady")
+    assert (vendor.records(), vendor.api_key("acme")) == (history, api_key)
+
+    vendor.set_policy(trustedKeys=[{"key": old_key, "for": ["history"]}])
+
+    vendor.await_serving("acme")
+    eventually(lambda: vendor.outcome()[0] == outcome[0], "the old states")
+    assert [record["action"] for record in vendor.records() if record not in history] == ["policyChange"]
+    assert eventually(acme.tools).keys() == {"create_order", "list_orders"}

@@ -19,12 +19,15 @@ _API_VERSIONS = {
     **dict.fromkeys([*APPLIED_KINDS, "AuditRecord"], API_VERSION),
     **dict.fromkeys(["Role", "RoleBinding"], "rbac.authorization.k8s.io/v1"),
     **dict.fromkeys(["Ingress", "NetworkPolicy"], "networking.k8s.io/v1"),
+    **dict.fromkeys(
+        ["MutatingWebhookConfiguration", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"],
+        "admissionregistration.k8s.io/v1",
+    ),
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
     "Deployment": "apps/v1",
     "EndpointSlice": "discovery.k8s.io/v1",
     "HTTPRoute": "gateway.networking.k8s.io/v1",
     "Lease": "coordination.k8s.io/v1",
-    "MutatingWebhookConfiguration": "admissionregistration.k8s.io/v1",
     "Plain": "bench.test/v1",
     "PodDisruptionBudget": "policy/v1",
 }

@@ -296,7 +296,7 @@ impl Grants {
         }
         let databases = store.iter().flat_map(Store::secret_names);
         rights.extend(databases.map(|name| (Right::ReadSecret(name.into()), json!("store"))));
-        let volume = Right::CreateDeployments("change who uses a volume");
+        let volume = Right::CreateDeployments("mount a volume, or change who uses it");
         rights.extend(settings.volume().map(|claim| (volume, json!(claim))));
         for (right, end) in rights {
             uses.iter().for_each(|by| self.add(right.clone(), json!([name, end, by])));
