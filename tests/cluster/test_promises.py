@@ -180,7 +180,7 @@ def test_arguments_are_checked_before_anything_reaches_the_backend(vendor, backe
 
     for arguments, culprit in [
         ({}, "item"),
-        ({"item": 7}, "item"),
+        ({"item": ["tea", "milk"]}, "item"),
         ({"item": "tea", "quantity": 0}, "quantity"),
         ({"item": "tea", "discount": 100}, "discount"),
     ]:
