@@ -135,7 +135,7 @@ def test_the_operator_after_years(cluster: Cluster, namespace: Namespace, backen
     for what in young:
         report(what.rpartition(",")[0], old[what] / young[what], 1.5)
 
-    audited = len(json.loads(vendor.countersign("audit", "-o", "json", timeout=PATIENCE).stdout))
+    audited = len(vendor.countersign("audit", "-o", "json", timeout=PATIENCE).stdout.splitlines())
     passphrase = {"COUNTERSIGN_PASSPHRASE": "a benchmark's passphrase"}
     backup = vendor.countersign("backup", "-o", tmp_path / "backup", env=passphrase, timeout=PATIENCE)
     print(f"  audit gives {audited} records. {backup.stdout}{backup.stderr}")

@@ -141,7 +141,7 @@ def test_old_records_go_behind_a_checkpoint_whose_loss_revives_nothing(vendor):
 
     eventually(lambda: compacted().count(name_of(revoked)) == 2 and len(compacted()) > 250, "compaction", PATIENCE)
     everything = len(vendor.all("AuditRecord"))
-    assert len(json.loads(vendor.countersign("audit", "-o", "json").stdout)) == everything
+    assert len(vendor.countersign("audit", "-o", "json").stdout.splitlines()) == everything
 
     def assert_a_replay_stays_revoked():
         replay = {**revoked, "metadata": {key: revoked["metadata"][key] for key in ("name", "annotations")}}
