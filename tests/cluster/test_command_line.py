@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from support.policies import refusing
 from support.console import rest
 from support.directory import audit, drifted_shop
 from support.kube import manifest
@@ -155,29 +156,6 @@ def test_block_needs_only_capabilities_and_blocks_and_returns_when_the_pods_have
     assert [block["spec"]["tool"] for block in vendor.all("Block")] == ["create-order"]
 
 
-@contextmanager
-def config_maps_frozen(vendor):
-    """An admission policy refuses every update of a ConfigMap in the namespace."""
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}
-    here = {"matchLabels": {"kubernetes.io/metadata.name": vendor.name}}
-    specs = {
-        "ValidatingAdmissionPolicy": {
-            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
-            "validations": [{"expression": "false"}],
-        },
-        "ValidatingAdmissionPolicyBinding": {"policyName": vendor.name, "validationActions": ["Deny"]},
-    }
-    version = {"apiVersion": "admissionregistration.k8s.io/v1"}
-    both = "".join(json.dumps(manifest(kind, vendor.name, spec=spec) | version) for kind, spec in specs.items())
-    vendor.kubectl("create", "-f", "-", stdin=both)
-    try:
-        probe = ("label", "--dry-run=server", "configmap", "description", "a=b")
-        eventually(lambda: vendor.kubectl(*probe, check=False).code, "the policy")
-        yield
-    finally:
-        vendor.kubectl("delete", "-f", "-", stdin=both)
-
-
 def test_a_block_that_misses_a_customer_fails_every_time_and_no_page_says_otherwise(vendor, sign_in):
     vendor.release("1.0.0", "list-orders", "create-order")
     acme = vendor.install("acme")
@@ -191,7 +169,7 @@ def test_a_block_that_misses_a_customer_fails_every_time_and_no_page_says_otherw
         commands = (vendor.countersign(*command).stdout for command in [["status"], ["review", "acme"]])
         return [page.locator("main").inner_text(), *commands]
 
-    with config_maps_frozen(vendor):
+    with refusing(vendor.name, "configmaps"):
         for missed in [block(), block()]:
             assert (missed.code, missed.stdout, "Not confirmed for: acme" in missed.stderr) == (1, "", True)
         assert "create_order" in acme.tools()

@@ -16,7 +16,9 @@ use super::edit::Edit;
 use super::error::ActionError;
 use super::lookup::{ProductView, require_shown};
 use super::user::User;
-use crate::decide::{Approved, Approver, CapabilityEvaluation, Current, policy_refusal};
+use crate::decide::{
+    Approved, Approver, CapabilityEvaluation, Current, policy_refusal, unknown_selector,
+};
 use crate::names::approval_name;
 use crate::resources::{Approval, ApprovalSpec, Condition, Kind, Reason, Via, some_of};
 use crate::signature;
@@ -222,8 +224,9 @@ pub fn approval_refusal(
     User { actor, groups }: &User,
     evaluation: &CapabilityEvaluation,
 ) -> Option<String> {
-    let risk = evaluation.current.as_ref()?.snapshot.risk;
-    policy_refusal(product.product().ok()?, risk, Approver { actor, groups }, &evaluation.selectors)
+    let (product, risk) = (product.product().ok()?, evaluation.current.as_ref()?.snapshot.risk);
+    policy_refusal(product, risk, Approver { actor, groups }, &evaluation.selectors.all)
+        .or_else(|| unknown_selector(product, risk, &evaluation.selectors))
 }
 
 /// The Capabilities whose present fingerprint this user has approved. Under a quorum they may still

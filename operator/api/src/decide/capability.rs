@@ -11,6 +11,7 @@ use super::approval::{Grant, Grants};
 use super::attribution::Evaluation;
 use super::current::Current;
 use super::drift::Drift;
+use super::policy::Selectors;
 use super::selection::{Selection, Selections};
 use super::tally::{Approved, Tally};
 use super::{policy, revocation};
@@ -25,8 +26,7 @@ pub struct CapabilityEvaluation {
     pub capability: Arc<Capability>,
     pub condition: Condition,
     pub selection: Option<Arc<Decision>>,
-    /// Everybody who has had a hand in this object's spec.
-    pub selectors: Vec<String>,
+    pub selectors: Selectors,
     pub current: Option<Arc<Current>>,
     /// Exactly when the condition is ready.
     pub approved: Option<Approved>,
@@ -115,7 +115,7 @@ fn capability(
         capability: selection.capability.clone(),
         condition,
         selection: selection.decision.cloned(),
-        selectors: selection.selectors.all.clone(),
+        selectors: selection.selectors.clone(),
         current: selection.current.clone(),
         approved,
         revoked: None,

@@ -65,6 +65,16 @@ impl Current {
         readings.find(|(found, _)| *found == fingerprint).map(|(_, snapshot)| snapshot)
     }
 
+    /// Whether an approval of this fingerprint leaves a person nothing to read. The result budget
+    /// alone is not worth one: the tool gains it with its next approval.
+    pub(super) fn needs_no_review_after(&self, approved: &Digest) -> bool {
+        let budgeted = self.snapshot.budgeted;
+        *approved == self.fingerprint
+            || self
+                .reading(approved)
+                .is_some_and(|old| Snapshot { budgeted, ..old.clone() } == self.snapshot)
+    }
+
     /// The snapshot is inside the approval's record, so neither is ever stored without the other.
     pub(super) fn for_the_record(
         &self,

@@ -48,7 +48,7 @@ pub use self::installation::Plan;
 pub use self::memo::Memo;
 pub use self::outcome::Outcome;
 pub use self::package::Publication;
-pub use self::policy::{Approver, refusal as policy_refusal};
+pub use self::policy::{Approver, Selectors, refusal as policy_refusal, unknown_selector};
 pub use self::rebuild::proof;
 pub use self::revocation::revocation;
 pub use self::runtime::Runtime;

@@ -10,8 +10,8 @@ pub struct Approver<'a> {
     pub groups: &'a [String],
 }
 
-#[derive(Default)]
-pub(super) struct Selectors {
+#[derive(Clone, Debug, Default)]
+pub struct Selectors {
     /// Everybody who has had a hand in a Capability's spec.
     pub all: Vec<String>,
     /// Whoever is behind its present spec.
@@ -49,11 +49,7 @@ pub fn refusal(
 }
 
 /// `notSelector` means nothing if the approver could have selected it through a pipeline.
-pub(super) fn unknown_selector(
-    product: &Product,
-    risk: Risk,
-    selectors: &Selectors,
-) -> Option<String> {
+pub fn unknown_selector(product: &Product, risk: Risk, selectors: &Selectors) -> Option<String> {
     let is_known = selectors.last.as_ref().is_some_and(|selector| is_person(product, selector));
     (rule(product, risk)?.not_selector && !is_known).then(|| {
         "no known person selected it, and the policy has notSelector; sign the selection with \

@@ -82,7 +82,7 @@ impl Tally {
         });
         let remedy = format_args!("review it with `countersign approve {capability}`");
         let condition = match (&best, self.obstacle) {
-            (Some(approved), _) if approved.fingerprint == *fingerprint => {
+            (Some(approved), _) if current.needs_no_review_after(&approved.fingerprint) => {
                 Reason::Approved.because(format!("approved by {}", approved.by()))
             }
             (Some(approved), _) if current.reading(&approved.fingerprint).is_some() => {

@@ -73,7 +73,8 @@ pub trait Applied:
 
     /// Reads an object as the API server stores it, with any fields that a later release added.
     fn from_stored(manifest: &Value) -> serde_json::Result<Self> {
-        let mut object = Self::deserialize(manifest)?;
+        let mut object: Self =
+            serde_path_to_error::deserialize(manifest).map_err(serde::de::Error::custom)?;
         let known = serde_json::to_value(object.spec())?;
         object.set_unknown_fields(UnknownFields::between(&manifest["spec"], &known));
         Ok(object)

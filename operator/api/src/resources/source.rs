@@ -147,7 +147,13 @@ impl SourceSpec {
         let description = self.description();
         let asks_backend =
             matches!(description, Description::McpBackend | Description::GraphqlBackend);
-        Digest::of(&(description, asks_backend.then_some(&self.backend.url), &self.prefix, words))
+        let settings =
+            (description, asks_backend.then_some(&self.backend.url), &self.prefix, words);
+        // Without headers it is the hash that 0.1.0 stored.
+        match &self.backend.headers {
+            headers if headers.is_empty() => Digest::of(&settings),
+            headers => Digest::of(&(settings, headers)),
+        }
     }
 
     pub fn interval(&self) -> std::time::Duration {

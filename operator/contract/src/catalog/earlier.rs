@@ -10,7 +10,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, FIRST_READER, KeyOrder};
+use super::{Catalog, ContractHashes, FIRST_READER, KeyOrder};
 use crate::{Binding, Curation, Operation, Snapshot};
 
 /// Two readings of one description, of the operations on which they differ.
@@ -68,12 +68,34 @@ impl Catalog {
 
     /// For a catalog that replaces `previous`. `reread` is this reader's catalog of the description
     /// that `previous` was made from, and is needed where another reader made that.
-    pub fn following(self, previous: &Self, reread: Option<Self>) -> Self {
+    pub fn following(mut self, previous: &Self, reread: Option<Self>) -> Self {
+        if previous.reader == self.reader {
+            self.drop_needless_readings(previous);
+        }
         let upgrade = match reread {
             Some(after) => Some(Box::new(Upgrade::between(previous, &after))),
             None => previous.upgrade.clone(),
         };
         Self { upgrade, ..self }
+    }
+
+    /// Where both readers made one contract of an operation, only a real change can have parted
+    /// them since. Its earlier reading would then pass that change off as an improvement.
+    fn drop_needless_readings(&mut self, previous: &Self) {
+        let mut hashes = ContractHashes::default();
+        let mut is_needless = |now: &Operation| {
+            let Some(was) = previous.by_key(&now.key).filter(|was| *was != now) else {
+                return false;
+            };
+            was.unimproved().is_none_or(|first| {
+                let contract = hashes.of(was);
+                !was.budgeted && hashes.of(&first) == contract && hashes.of(now) != contract
+            })
+        };
+        let needless: Vec<_> = self.operations.iter().map(&mut is_needless).collect();
+        for (operation, _) in self.operations.iter_mut().zip(needless).filter(|(_, it)| *it) {
+            operation.earlier = None;
+        }
     }
 
     /// One of this catalog's operations as the reader of `other` would have it, as far as is known.

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use countersign_api::config_maps;
-use countersign_api::resources::{Description, Source};
+use countersign_api::resources::{Description, Source, some_of};
 use countersign_contract::archive::Archive;
+use countersign_contract::changes::CatalogDiff;
 use countersign_contract::{Catalog, Digest, Words};
 use countersign_discovery::{self as discovery, Previous, Request};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -31,6 +32,8 @@ pub(super) struct Reading {
     pub description: Archive,
     /// The hash of its contracts, if they are not those of the previous catalog.
     pub new_contracts: Option<Digest>,
+    /// How it differs from the previous catalog, in a line.
+    pub change: Option<String>,
 }
 
 /// `previous` is the adopted catalog, and its fingerprint.
@@ -59,13 +62,28 @@ pub(super) async fn discover(
     let found =
         discovery::discover(request).await.map_err(|error| Error::Discover(error.into()))?;
     let changed = before.filter(|(_, fingerprint)| *fingerprint != found.fingerprint);
-    let new_contracts = changed.and_then(|(before, _)| {
-        let [before, now] =
-            block_in_place(|| [&*before, &found.catalog].map(Catalog::contract_fingerprint));
-        (now != before).then_some(now)
+    // Both take seconds on the largest catalogs, which a reconcile must not wait for.
+    let (new_contracts, change) = block_in_place(|| {
+        let Some((before, _)) = changed else { return (None, None) };
+        let [was, now] = [&*before, &found.catalog].map(Catalog::contract_fingerprint);
+        ((now != was).then_some(now), Some(summary(&CatalogDiff::between(&before, &found.catalog))))
     });
     let (catalog, fingerprint) = (found.catalog.into(), found.fingerprint);
-    Ok(Reading { catalog, fingerprint, description: found.description, new_contracts })
+    Ok(Reading { catalog, fingerprint, description: found.description, new_contracts, change })
+}
+
+fn summary(diff: &CatalogDiff) -> String {
+    let changed: Vec<_> = diff.changed.iter().map(|changed| changed.name.clone()).collect();
+    let lists = [
+        ("added", &diff.added),
+        ("removed", &diff.removed),
+        ("changed", &changed),
+        ("reworded", &diff.reworded),
+    ];
+    let parts = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    let parts: Vec<_> =
+        parts.map(|(what, names)| format!("{} {what} ({})", names.len(), some_of(names))).collect();
+    if parts.is_empty() { "no operation changed".to_owned() } else { parts.join("; ") }
 }
 
 pub(super) async fn files(

@@ -5,12 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use countersign_api::archives::Archives;
-use countersign_api::resources::{
-    Condition, Description, Observed, Reason, Source, SourceStatus, some_of,
-};
+use countersign_api::resources::{Condition, Description, Observed, Reason, Source, SourceStatus};
 use countersign_api::{Discovered, Freshness};
 use countersign_contract::archive::Archive;
-use countersign_contract::changes::CatalogDiff;
 use countersign_contract::{Catalog, Digest, Words};
 use countersign_discovery::Previous;
 use kube::ResourceExt;
@@ -266,11 +263,11 @@ impl Tracker {
 
     fn adopt(
         &mut self,
-        Reading { catalog, fingerprint, description, .. }: Reading,
+        Reading { catalog, fingerprint, description, change, .. }: Reading,
         settings: Digest,
     ) {
         if let Some(adopted) = &self.adopted {
-            self.last_change = Some(summary(&CatalogDiff::between(&adopted.catalog, &catalog)));
+            self.last_change = change;
             let keys: HashSet<_> =
                 catalog.operations().iter().map(|operation| &operation.key).collect();
             let gone = adopted
@@ -311,18 +308,4 @@ impl Tracker {
             _ => Reason::Discovering.because("reading the description"),
         }
     }
-}
-
-fn summary(diff: &CatalogDiff) -> String {
-    let changed: Vec<_> = diff.changed.iter().map(|changed| changed.name.clone()).collect();
-    let lists = [
-        ("added", &diff.added),
-        ("removed", &diff.removed),
-        ("changed", &changed),
-        ("reworded", &diff.reworded),
-    ];
-    let parts = lists.into_iter().filter(|(_, names)| !names.is_empty());
-    let parts: Vec<_> =
-        parts.map(|(what, names)| format!("{} {what} ({})", names.len(), some_of(names))).collect();
-    if parts.is_empty() { "no operation changed".to_owned() } else { parts.join("; ") }
 }

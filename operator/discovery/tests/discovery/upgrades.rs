@@ -101,6 +101,30 @@ fn a_real_change_beside_an_improvement_is_not_forgiven() {
 }
 
 #[test]
+fn a_change_that_only_this_reader_sees_revokes_what_both_readers_read_alike() {
+    let described = |summary: &str, is_open: bool| {
+        let mut body = json!({"type": "object", "properties": {"text": {"type": "string"}}});
+        body["additionalProperties"] = is_open.into();
+        let post = json!({
+            "operationId": "addNote",
+            "description": summary,
+            "requestBody": {"content": {"application/json": {"schema": body}}},
+            "responses": {"204": {"description": "done"}},
+        });
+        read(json!({"openapi": "3.0.3", "paths": {"/notes": {"post": post}}}).to_string())
+    };
+    for summary in ["Adds a note", "Adds a <b>note</b>"] {
+        let before = described(summary, false);
+        let approved = snapshot(&before, "add_note", json!({})).unwrap();
+        let after = described(summary, true).following(&before, None);
+        assert!(!stands(&approved, &after, &json!({})), "{summary}");
+        // The next poll reads the same bytes, and must find the same catalog.
+        assert_eq!(described(summary, true).following(&after, None), after);
+        assert_eq!(described(summary, false).following(&before, None), before);
+    }
+}
+
+#[test]
 fn a_change_that_a_capability_leaves_out_still_revokes_nothing() {
     let [(first, _), _] = first_catalogs();
     let curation = curations("list_notes").remove(1);
