@@ -54,7 +54,8 @@ fn in_catalog(approved: Approved, catalog: &Catalog) -> Changes {
     let stored = what.curation.as_deref().unwrap_or("{}");
     let curation: Curation = serde_json::from_str(stored).unwrap_or_default();
     // A later release's curation would be taken for a change.
-    if json!(curation).to_string() != stored {
+    let understood = json!(curation).to_string();
+    if understood != stored {
         return Changes::default();
     }
     let (source, operation) = (what.source.clone(), what.operation.clone());
