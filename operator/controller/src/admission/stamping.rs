@@ -163,7 +163,7 @@ async fn has_ended<K: Applied>(
         namespace,
     );
     let mut entries =
-        api.list(&about_it).await?.into_iter().flat_map(|it| it.0).map(|it| it.spec.entry);
+        api.list(&about_it).await?.into_iter().filter_map(|it| it.0.ok()).map(|it| it.spec.entry);
     Ok(has_tombstone
         || entries.any(|entry| {
             let phase = entry.action.phase();
