@@ -3,13 +3,12 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
-from support.policies import refusing
 from support.console import rest
 from support.directory import audit, drifted_shop
 from support.kube import manifest
 from support.manifests import openapi, operation, shop
+from support.policies import refusing
 from support.vendor import Vendor, installation
 from support.waiting import eventually
 
