@@ -12,12 +12,12 @@ from support.vendor import Vendor
 from support.waiting import eventually
 
 
-def await_reasons(vendor, expected):
-    """Waits until the Capabilities have exactly these reasons among them."""
+def await_reasons(vendor, *expected):
+    """Waits until those of the Capabilities that are not approved have exactly these reasons among them."""
 
     def reached():
         reasons = {name_of(item): condition(item).get("reason") for item in vendor.all("Capability")}
-        assert set(reasons.values()) - {"Approved"} == set(expected) - {"Approved"}
+        assert reasons and set(reasons.values()) - {"Approved", IMPROVED} == set(expected)
         return True
 
     eventually(reached, f"the reasons {expected}", PATIENCE)
@@ -25,7 +25,7 @@ def await_reasons(vendor, expected):
 
 def improved(vendor):
     rows = vendor.countersign("status", "-o", "json").json()["capabilities"]
-    return [row for row in rows if row["reason"] == IMPROVED]
+    return [row for row in rows if row["ready"] and row["changes"]]
 
 
 def apply(vendor, product):
@@ -33,7 +33,7 @@ def apply(vendor, product):
 
 
 def assert_kept_and_then_improved(vendor, old_product):
-    await_reasons(vendor, [IMPROVED])
+    await_reasons(vendor)
     assert vendor.await_serving("acme")["digest"] == old_product.digest
     old_product.assert_is_served_as_before(vendor.mcp("acme"))
     assert condition(vendor.get("Installation", "acme"), "Outdated") == {}
@@ -42,7 +42,7 @@ def assert_kept_and_then_improved(vendor, old_product):
     [cause] = {change["cause"] for row in rows for change in row["changes"]}
     approved = vendor.countersign("approve", "--cause", cause, "--yes")
     assert f"Approved {len(rows)} " in approved.stdout
-    await_reasons(vendor, ["Approved"])
+    assert improved(vendor) == []
     assert vendor.records("revocation") == vendor.records("withdrawal") == []
 
 
@@ -51,10 +51,11 @@ def test_the_manifests_of_the_first_release_give_their_digest_in_a_fresh_namespa
 
     apply(vendor, old_product.product)
 
-    await_reasons(vendor, [IMPROVED])
+    await_reasons(vendor)
     page = sign_in(vendor)
-    [cause] = page.locator("form.causes tbody tr").all()
-    assert cause.locator("td").all_inner_texts()[:2] == [str(len(improved(vendor)))] * 2
+    waiting = str(sum(row["reason"] == IMPROVED for row in improved(vendor)))
+    causes = [row.locator("td").all_inner_texts()[:2] for row in page.locator("form.causes tbody tr").all()]
+    assert causes == ([] if waiting == "0" else [[waiting] * 2])
     assert_kept_and_then_improved(vendor, old_product)
 
 
@@ -67,7 +68,7 @@ def test_an_operator_of_the_first_release_is_upgraded(old_product, cluster, new_
         cluster.deploy()
         for vendor in (steady, changing):
             apply(vendor, old_product.product)
-            await_reasons(vendor, ["Approved"])
+            await_reasons(vendor)
             vendor.await_serving("acme")
     finally:
         monkeypatch.setenv("COUNTERSIGN", str(new))
@@ -77,5 +78,5 @@ def test_an_operator_of_the_first_release_is_upgraded(old_product, cluster, new_
             changing.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(description))
 
     assert_kept_and_then_improved(steady, old_product)
-    await_reasons(changing, [IMPROVED, "Revoked"])
+    await_reasons(changing, "Revoked")
     assert [record["subject"] for record in changing.records("revocation")] == [changed]

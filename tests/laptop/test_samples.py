@@ -22,7 +22,7 @@ def test_the_directory_keeps_its_approvals_and_its_digest(sample, catalog):
     else:
         shutil.rmtree(sample.dir / ".countersign/sources")
 
-    assert [row["ready"] for row in status(sample).values()] == [True, True]
+    assert [row["reason"] for row in status(sample).values()] == ["Approved", "Approved"]
     assert status(sample, "packages")["v1.0.0"]["digest"] == DIGEST
     assert {record["actor"]["name"] for record in audit(sample)} == {"sample"}
 

@@ -3,7 +3,7 @@
 import re
 
 from support.directory import audit, status
-from support.upgrade import IMPROVED, arguments_of
+from support.upgrade import arguments_of
 
 
 def test_every_approval_stays_until_one_command_approves_the_better_reading(old_product):
@@ -11,7 +11,7 @@ def test_every_approval_stays_until_one_command_approves_the_better_reading(old_
 
     planned = product.run("plan", "-o", "json").json()
     rows = status(product)
-    improved = {name for name, row in rows.items() if row["reason"] == IMPROVED}
+    improved = {name for name, row in rows.items() if row["changes"]}
 
     assert all(row["ready"] for row in rows.values()) and audit(product, "--action", "revocation") == []
     assert (planned["revoked"], planned["packages"], set(planned["improved"])) == ([], [], improved)
@@ -22,7 +22,7 @@ def test_every_approval_stays_until_one_command_approves_the_better_reading(old_
     for command in ["status", "plan"]:
         assert product.run(command).stdout.count(f"countersign approve --cause {cause}") == 1
     shown = product.run("approve", "--cause", cause, "--yes").stdout
-    assert {row["reason"] for row in status(product).values()} == {"Approved"}
+    assert {(row["reason"], len(row["changes"])) for row in status(product).values()} == {("Approved", 0)}
     assert all(re.search(rf"^{name} .*\n    \S", shown, re.MULTILINE) for name in improved)
 
     product.run("publish", "2.0.0")
@@ -43,6 +43,6 @@ def test_a_real_change_during_the_upgrade_still_revokes(old_product):
     rows = status(product)
     assert {name for name, row in rows.items() if not row["ready"]} == {changed}
     assert any('"tenant"' in change["message"] for change in rows[changed]["changes"])
-    [cause] = {change["cause"] for row in rows.values() if row["reason"] == IMPROVED for change in row["changes"]}
+    [cause] = {change["cause"] for row in rows.values() if row["ready"] for change in row["changes"]}
     product.run("approve", "--cause", cause, "--yes")
     assert status(product)[changed]["reason"] == "Revoked"

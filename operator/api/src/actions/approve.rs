@@ -73,8 +73,9 @@ pub fn approve<'a>(
     let mut first_refusal = None;
     for (name, evaluation) in chosen(product, choice)? {
         let condition = &evaluation.condition;
-        let is_wanted =
-            evaluation.awaits_approval() || (is_named && lacks_signature(evaluation, user));
+        let is_wanted = evaluation.awaits_approval()
+            || (evaluation.has_better_reading() && !matches!(choice, ApprovalChoice::All))
+            || (is_named && lacks_signature(evaluation, user));
         let skip = match (other_changes(evaluation, choice), &evaluation.current) {
             (Some(others), _) => Skip::OtherChanges(others),
             _ if is_wanted && endorsed.contains(&name) => Skip::Endorsed,
@@ -110,10 +111,7 @@ pub fn approve<'a>(
 /// and the same change, so that one cause approves them all.
 pub fn changes_to_approve(evaluation: &CapabilityEvaluation) -> &[Change] {
     static IMPROVEMENT: LazyLock<[Change; 1]> = LazyLock::new(|| [Change::improvement()]);
-    match evaluation.condition.reason {
-        Reason::ImprovementAwaitsApproval => &*IMPROVEMENT,
-        _ => &evaluation.changes,
-    }
+    if evaluation.has_better_reading() { &*IMPROVEMENT } else { &evaluation.changes }
 }
 
 /// Each once, by its own name.

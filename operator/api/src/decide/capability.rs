@@ -41,6 +41,14 @@ impl CapabilityEvaluation {
         self.capability.name_any()
     }
 
+    /// Whether what ships is an earlier release's reading. If this release adds only the result
+    /// budget, it does not wait for an approval, but may be given one.
+    pub fn has_better_reading(&self) -> bool {
+        let both = self.approved.as_ref().zip(self.current.as_ref());
+        both.is_some_and(|(approved, current)| approved.fingerprint != current.fingerprint)
+            && matches!(self.condition.reason, Reason::Approved | Reason::ImprovementAwaitsApproval)
+    }
+
     /// Whether an Approval of the current fingerprint is what it waits for.
     pub fn awaits_approval(&self) -> bool {
         use Reason::*;

@@ -66,7 +66,7 @@ impl Current {
     }
 
     /// Whether an approval of this fingerprint leaves a person nothing to read. The result budget
-    /// alone is not worth one: the tool gains it with its next approval.
+    /// alone does not put a tool in the review queue.
     pub(super) fn needs_no_review_after(&self, approved: &Digest) -> bool {
         let budgeted = self.snapshot.budgeted;
         *approved == self.fingerprint

@@ -35,8 +35,8 @@ pub(super) fn index(
         }
         for (name, publication) in known() {
             names.add_package(name);
-            let frozen = publication.frozen.iter().filter(|_| !publication.was_approved_here());
-            for shipped in frozen.flat_map(|frozen| &frozen.provenance.tools) {
+            // An import has no approvals here, and `serve` reads none.
+            for shipped in publication.frozen.iter().flat_map(|frozen| &frozen.provenance.tools) {
                 names.add_tool(&shipped.capability, &shipped.tool);
             }
         }

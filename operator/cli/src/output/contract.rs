@@ -3,7 +3,6 @@
 use anyhow::Result;
 use countersign_api::actions::changes_to_approve;
 use countersign_api::decide::{CapabilityEvaluation, Current};
-use countersign_api::resources::Reason;
 use countersign_contract::changes::{self, Change};
 use countersign_contract::{Snapshot, visible};
 use serde_json::json;
@@ -38,7 +37,7 @@ pub(crate) fn say_in_brief(evaluation: &CapabilityEvaluation, current: &Current)
     say_heading(evaluation, current);
     say_changes(changes_to_approve(evaluation));
     let Some(approved) = evaluation.approved_snapshot() else { return Ok(()) };
-    if evaluation.condition.reason == Reason::ImprovementAwaitsApproval {
+    if evaluation.has_better_reading() {
         for change in changes::between(&approved, &current.snapshot) {
             say!("    {}", one_line(&change.message));
         }
@@ -52,7 +51,7 @@ pub(crate) fn say_in_brief(evaluation: &CapabilityEvaluation, current: &Current)
 
 /// One line for all the capabilities that wait only for a better reading, and none if there are none.
 pub(crate) fn say_improvements<'e>(all: impl Iterator<Item = &'e CapabilityEvaluation>) {
-    let improved = all.filter(|it| it.condition.reason == Reason::ImprovementAwaitsApproval);
+    let improved = all.filter(|it| it.has_better_reading());
     if let number @ 1.. = improved.count() {
         say!("{}", improvements(number));
     }

@@ -54,15 +54,15 @@ impl Report {
             message: message.clone(),
         });
         let revoked = revoked(loaded);
-        let with_reason = |reason| {
+        let names = |is_wanted: fn(&CapabilityEvaluation) -> bool| {
             let evaluations = loaded.outcome.capabilities.values();
-            evaluations.filter(|it| it.condition.reason == reason).map(|it| it.name()).collect()
+            evaluations.filter(|it| is_wanted(it)).map(|it| it.name()).collect()
         };
         Ok(Self {
             product: loaded.product()?.name_any(),
             causes: by_cause(revoked.iter().map(|it| (it.name.as_str(), it.changes.as_slice()))),
-            reworded: with_reason(Reason::WordingAwaitsApproval),
-            improved: with_reason(Reason::ImprovementAwaitsApproval),
+            reworded: names(|it| it.condition.reason == Reason::WordingAwaitsApproval),
+            improved: names(CapabilityEvaluation::has_better_reading),
             blocked: refused.chain(blocked(loaded, &revoked)).collect(),
             packages: outdated_packages(loaded)?,
             revoked,
