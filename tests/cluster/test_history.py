@@ -134,12 +134,13 @@ def test_old_records_go_behind_a_checkpoint_whose_loss_revives_nothing(vendor):
     vendor.describe(shop())
     vendor.await_reason("Capability", "create-order", "Revoked")
     await_tombstones_recorded(vendor)
-    add_old_decisions(vendor, 130)
+    # The operator compacts 250 or more, and looks after each 50.
+    add_old_decisions(vendor, 160)
 
     def compacted():
         return [record["spec"]["object"] for record in vendor.all("AuditRecord", CHECKPOINT)]
 
-    eventually(lambda: compacted().count(name_of(revoked)) == 2 and len(compacted()) > 250, "compaction", PATIENCE)
+    eventually(lambda: compacted().count(name_of(revoked)) == 2 and len(compacted()) >= 250, "compaction", PATIENCE)
     everything = len(vendor.all("AuditRecord"))
     assert len(vendor.countersign("audit", "-o", "json").stdout.splitlines()) == everything
 

@@ -187,7 +187,8 @@ def test_curl_and_both_sdks_call_a_tool(reader, acme):
 
     for client in (reader.block("curl "), "node agent.mts", "python agent.py"):
         assert "green tea" in reader.shell(exports + client).stdout
-    reader.leave("claude mcp add", because="Claude Code is not among the test tools")
+    for client in ("claude", "codex", "gemini"):
+        reader.leave(f"{client} mcp add", because="laptop/test_agents.py runs it")
 
 
 @follows("docs/catalog-gateway.md")
