@@ -8,6 +8,7 @@ mod backend;
 mod gateway;
 mod limits;
 mod restrictions;
+mod sign_in;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ pub use restrictions::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use sign_in::*;
 
 use crate::Digest;
 
