@@ -13,6 +13,7 @@ mod fetch;
 mod graphql;
 mod json;
 mod mcp;
+pub mod openid;
 mod redact;
 mod request;
 mod secret;

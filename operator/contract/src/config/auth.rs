@@ -29,7 +29,7 @@ pub struct ApiKey {
     pub scopes: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Oidc {
     /// The issuer's URL, exactly as its tokens give it.
@@ -48,6 +48,39 @@ pub struct Oidc {
     /// The OAuth client with which people sign in to the runtime's approval page.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<OidcClient>,
+    /// The scopes that MCP clients ask the issuer for. Defaults to those of the package's tools.
+    /// `api://shop/orders.read` is a way to ask for a tool's `orders.read`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern(r"^[!#-\[\]-~]+$")))]
+    pub scopes: Vec<String>,
+    /// The OAuth client that MCP clients use, at an issuer where they cannot register themselves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_client: Option<AgentClient>,
+    /// A claim that holds a token's scopes beside `scope` and `scp`, such as `roles`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope_claim: Option<String>,
+    /// The claim that must name the audience, where it is not `aud`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audience_claim: Option<String>,
+    /// The claim that holds an approver's groups. Defaults to `groups`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups_claim: Option<String>,
+    /// For an issuer whose access tokens cannot be told from its ID tokens, such as Dex.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accept_id_tokens: bool,
+}
+
+/// A public client, which the portal's settings name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentClient {
+    /// The client's id.
+    #[schemars(length(min = 1))]
+    pub id: String,
+    /// The loopback port of its redirect URIs, for an issuer that compares ports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub callback_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -76,5 +109,15 @@ impl Oidc {
             other.required_claims.get(claim).is_some_and(|theirs| theirs != value)
         });
         self.issuer == other.issuer && self.audience == other.audience && !told_apart
+    }
+
+    /// Whether one of `scopes` asks for this scope of a tool.
+    pub fn asks_for(&self, scope: &str) -> bool {
+        let mut prefixes = self.scopes.iter().filter_map(|asked| asked.strip_suffix(scope));
+        prefixes.any(|prefix| prefix.is_empty() || prefix.ends_with('/'))
+    }
+
+    pub fn groups_claim(&self) -> &str {
+        self.groups_claim.as_deref().unwrap_or("groups")
     }
 }

@@ -211,7 +211,7 @@ impl Grants {
             for ApiKey { secret_ref, name: _, scopes: _ } in api_keys {
                 self.add_secret(&secret_ref.name, json!(["apiKey", secret_ref.key]));
             }
-            if let Some(Oidc { issuer, client, ca, audience: _, required_claims: _, tiers: _ }) =
+            if let Some(Oidc { issuer, client, ca, audience: _, required_claims: _, tiers: _, scopes: _, agent_client: _, scope_claim: _, audience_claim: _, groups_claim: _, accept_id_tokens: _ }) =
                 oidc
             {
                 for secret in client.iter().flat_map(|client| &client.secret_ref) {

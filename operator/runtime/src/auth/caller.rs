@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use countersign_contract::{Risk, Snapshot};
 use countersign_upstream::Subject;
-use serde_json::{Map, Value};
-
-pub type Claims = Map<String, Value>;
+use countersign_upstream::openid::Claims;
+use serde_json::Value;
 
 /// The claims in which issuers name the OAuth client.
 const CLIENT_CLAIMS: [&str; 5] = ["client_id", "azp", "cid", "appid", "clientId"];
@@ -25,6 +25,27 @@ struct Token {
     text: String,
     claims: Claims,
     is_person: bool,
+    ceiling: Ceiling,
+}
+
+/// What a person's role and her grant leave of the package. The default leaves all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ceiling {
+    pub(super) max_risk: Option<Risk>,
+    pub(super) packs: Option<BTreeSet<String>>,
+}
+
+impl Ceiling {
+    const NONE: &Self = &Self { max_risk: None, packs: None };
+
+    /// A tool that is not allowed is neither listed nor found.
+    pub fn allows(&self, tool: &Snapshot) -> bool {
+        self.max_risk.is_none_or(|max| tool.risk <= max) && self.allows_pack(&tool.pack)
+    }
+
+    pub fn allows_pack(&self, pack: &str) -> bool {
+        self.packs.as_ref().is_none_or(|packs| packs.contains(pack))
+    }
 }
 
 impl Caller {
@@ -43,14 +64,14 @@ impl Caller {
     }
 
     /// The holder of a token whose claims have been verified.
-    pub fn bearer(token: &str, claims: Claims) -> Self {
+    pub fn bearer(token: &str, claims: Claims, scope_claim: Option<&str>) -> Self {
         let is_person = names_a_person(&claims);
         let name = ["sub"].iter().chain(&CLIENT_CLAIMS).find_map(|claim| text(&claims, claim));
         let kind = if is_person { "user" } else { "client" };
         Self(Arc::new(Proven {
             id: format!("{kind}:{}", name.unwrap_or_default()),
-            scopes: Some(granted_scopes(&claims)),
-            token: Some(Token { text: token.to_owned(), claims, is_person }),
+            scopes: Some(granted_scopes(&claims, scope_claim)),
+            token: Some(Token { text: token.to_owned(), claims, is_person, ceiling: Ceiling::default() }),
         }))
     }
 
@@ -65,6 +86,10 @@ impl Caller {
 
     pub fn holds(&self, scope: &str) -> bool {
         self.0.scopes.as_ref().is_none_or(|scopes| scopes.contains(scope))
+    }
+
+    pub fn ceiling(&self) -> &Ceiling {
+        self.0.token.as_ref().map_or(Ceiling::NONE, |token| &token.ceiling)
     }
 
     pub fn claims(&self) -> Option<&Claims> {
@@ -124,10 +149,15 @@ pub(super) fn is_id_token(claims: &Claims) -> bool {
         || (has_any(&["nonce", "at_hash", "c_hash"]) && !has_any(&SCOPE_CLAIMS))
 }
 
-fn granted_scopes(claims: &Claims) -> BTreeSet<String> {
-    let values = SCOPE_CLAIMS.into_iter().filter_map(|name| claims.get(name));
-    let texts = values.flat_map(members).filter_map(Value::as_str);
-    texts.flat_map(str::split_ascii_whitespace).map(str::to_owned).collect()
+fn granted_scopes(claims: &Claims, also_in: Option<&str>) -> BTreeSet<String> {
+    let names = SCOPE_CLAIMS.into_iter().chain(also_in);
+    names.flat_map(|name| words(claims, name)).map(str::to_owned).collect()
+}
+
+/// Of a claim that is a list, or a text with spaces between its items.
+pub(super) fn words<'a>(claims: &'a Claims, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let texts = claims.get(name).into_iter().flat_map(members).filter_map(Value::as_str);
+    texts.flat_map(str::split_ascii_whitespace)
 }
 
 /// A claim may be one value or a list of them.
@@ -142,7 +172,7 @@ mod tests {
     use super::*;
 
     fn bearer(claims: Value) -> Caller {
-        Caller::bearer("token", serde_json::from_value(claims).unwrap())
+        Caller::bearer("token", serde_json::from_value(claims).unwrap(), None)
     }
 
     #[test]

@@ -1,17 +1,17 @@
 //! Who is calling.
 
 mod caller;
-mod issuer;
 mod oidc;
 
 use std::sync::Arc;
 
 pub(crate) use caller::members;
-pub use caller::{Caller, Claims};
+pub use caller::{Caller, Ceiling};
 use countersign_contract::config::Auth;
+pub use countersign_upstream::openid::Claims;
+use countersign_upstream::openid;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-pub use issuer::Metadata;
 pub use oidc::Oidc;
 use serde_json::json;
 use subtle::ConstantTimeEq;
@@ -42,7 +42,7 @@ impl Authenticator {
         });
         Ok(Self::Guarded {
             keys: keys.collect(),
-            oidc: auth.oidc.clone().map(Oidc::start).transpose()?,
+            oidc: auth.oidc.as_ref().map(Oidc::direct).transpose()?,
         })
     }
 
@@ -83,7 +83,18 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
         .filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
 }
 
-fn invalid_token(reason: &str) -> CallRefusal {
-    CallRefusal::new(Code::Unauthenticated, format!("The token is refused: {reason}."))
-        .with(json!({"error": "invalid_token"}))
+fn invalid_token(reason: &'static str) -> CallRefusal {
+    openid::Error::Refused(reason).into()
+}
+
+impl From<openid::Error> for CallRefusal {
+    fn from(error: openid::Error) -> Self {
+        match error {
+            openid::Error::Refused(_) => Self::new(Code::Unauthenticated, error.to_string())
+                .with(json!({"error": "invalid_token"})),
+            openid::Error::NoKeys | openid::Error::Unusable(_) => {
+                Self::new(Code::ProviderNotReady, error.to_string())
+            }
+        }
+    }
 }

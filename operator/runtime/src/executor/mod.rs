@@ -133,11 +133,26 @@ impl Executor {
         Record::start(&self.telemetry, caller, surface, headers, None)
     }
 
-    pub fn find(&self, name: &str) -> Result<&Arc<Tool>, CallRefusal> {
+    pub fn find(&self, caller: &Caller, name: &str) -> Result<&Arc<Tool>, CallRefusal> {
         self.restrictions.check_open()?;
         let tool = self.package.tool(name).ok_or_else(|| CallRefusal::unknown_tool(name))?;
-        self.restrictions.check(tool)?;
+        self.check_offered(caller, tool)?;
         Ok(tool)
+    }
+
+    /// Tells the tools that no Block, `deny`, `maxRisk` or role hides from this caller.
+    pub fn offer<'a>(&self, caller: &'a Caller) -> impl Fn(&Snapshot) -> bool + use<'a> {
+        let restrictions = self.restrictions.current();
+        move |tool| restrictions.allows(tool) && caller.ceiling().allows(tool)
+    }
+
+    /// A tool that is hidden looks like one that was never there.
+    pub fn check_offered(&self, caller: &Caller, tool: &Snapshot) -> Result<(), CallRefusal> {
+        self.restrictions.check(tool)?;
+        match caller.ceiling().allows(tool) {
+            true => Ok(()),
+            false => Err(CallRefusal::unknown_tool(&tool.name)),
+        }
     }
 
     /// A tool of an earlier package, good only for following a call that it began.

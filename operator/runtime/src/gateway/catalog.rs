@@ -10,6 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::descriptor::Descriptor;
 use super::readiness::Readiness;
+use crate::auth::Caller;
 use crate::executor::{Executor, Tool};
 use crate::refusal::{CallRefusal, Code};
 use crate::search::{Document, Index};
@@ -62,15 +63,18 @@ impl Catalog {
         Descriptor::new(&self.executor, tool, self.readiness.of_source(&tool.source).await)
     }
 
-    /// The tools that no Block, `deny` or `maxRisk` hides.
-    pub(super) fn offered(&self) -> impl Iterator<Item = &Arc<Tool>> {
-        let restrictions = self.executor.restrictions().current();
-        self.executor.tools().iter().filter(move |tool| restrictions.allows(tool))
+    fn offered(&self, caller: &Caller) -> impl Iterator<Item = &Arc<Tool>> {
+        let is_offered = self.executor.offer(caller);
+        self.executor.tools().iter().filter(move |tool| is_offered(tool))
     }
 
-    pub(super) fn packs(&self) -> Vec<PackEntry<'_>> {
+    pub(super) fn offered_skills(&self, caller: &Caller) -> impl Iterator<Item = &Skill> {
+        self.executor.skills().iter().filter(|skill| is_for(caller, skill))
+    }
+
+    pub(super) fn packs(&self, caller: &Caller) -> Vec<PackEntry<'_>> {
         let mut sizes = BTreeMap::<&str, usize>::new();
-        self.offered().for_each(|tool| *sizes.entry(&tool.pack).or_default() += 1);
+        self.offered(caller).for_each(|tool| *sizes.entry(&tool.pack).or_default() += 1);
         let entry = |(id, capabilities)| PackEntry {
             id,
             description: pack_description(&self.executor, id),
@@ -79,20 +83,20 @@ impl Catalog {
         sizes.into_iter().map(entry).collect()
     }
 
-    pub(super) fn skills(&self) -> Vec<SkillEntry<'_>> {
-        self.executor.skills().iter().map(SkillEntry::brief).collect()
+    pub(super) fn skills(&self, caller: &Caller) -> Vec<SkillEntry<'_>> {
+        self.offered_skills(caller).map(SkillEntry::brief).collect()
     }
 
-    pub(super) async fn overview(&self) -> Value {
+    pub(super) async fn overview(&self, caller: &Caller) -> Value {
         let integrations = self.readiness.of_all().await;
-        json!({"packs": self.packs(), "skills": self.skills(), "integrations": integrations})
+        json!({"packs": self.packs(caller), "skills": self.skills(caller), "integrations": integrations})
     }
 
-    pub(super) fn check_pack(&self, pack: &str) -> Result<(), CallRefusal> {
-        if self.offered().any(|tool| tool.pack == pack) {
+    pub(super) fn check_pack(&self, caller: &Caller, pack: &str) -> Result<(), CallRefusal> {
+        if self.offered(caller).any(|tool| tool.pack == pack) {
             return Ok(());
         }
-        let packs: Vec<_> = self.packs().into_iter().map(|pack| pack.id).collect();
+        let packs: Vec<_> = self.packs(caller).into_iter().map(|pack| pack.id).collect();
         let message =
             format!("There is no pack {pack:.100}. Choose one of details.packs, or none.");
         Err(CallRefusal::new(Code::NotFound, message).with(json!({"packs": packs})))
@@ -101,6 +105,7 @@ impl Catalog {
     /// Best first. No query matches everything, in the package's order.
     pub(super) async fn matches(
         &self,
+        caller: &Caller,
         query: &str,
         pack: Option<&str>,
     ) -> (Vec<&Tool>, Vec<&Skill>) {
@@ -110,16 +115,16 @@ impl Catalog {
             _ => self.index().await.search(query),
         };
         let best = ranked.first().map_or(0.0, |(_, score)| *score);
-        let restrictions = self.executor.restrictions().current();
-        let named = self.executor.find(query).ok();
+        let is_offered = self.executor.offer(caller);
+        let named = self.executor.find(caller, query).ok();
         let others = ranked.iter().filter_map(|(position, _)| tools.get(*position));
         let found = named.into_iter().chain(others.filter(|tool| tool.name != query));
         let found =
-            found.filter(|tool| restrictions.allows(tool) && pack.is_none_or(|it| it == tool.pack));
+            found.filter(|tool| is_offered(tool) && pack.is_none_or(|it| it == tool.pack));
         let helpful = ranked.iter().filter(|(_, score)| *score >= SKILL_SHARE * best);
         let helpful =
             helpful.filter_map(|(position, _)| skills.get(position.checked_sub(tools.len())?));
-        let helpful = helpful.filter(|skill| pack.is_none() || skill.pack.as_deref() == pack);
+        let helpful = helpful.filter(|skill| is_for(caller, skill) && (pack.is_none() || skill.pack.as_deref() == pack));
         (found.map(Arc::as_ref).collect(), helpful.collect())
     }
 
@@ -138,6 +143,11 @@ impl Catalog {
             || async { tokio::task::spawn_blocking(build).await.expect("indexing cannot fail") };
         self.index.get_or_init(built).await
     }
+}
+
+/// A skill tells of the tools of its pack, so it is hidden with that pack.
+fn is_for(caller: &Caller, skill: &Skill) -> bool {
+    skill.pack.as_deref().is_none_or(|pack| caller.ceiling().allows_pack(pack))
 }
 
 fn pack_description<'a>(executor: &'a Executor, pack: &str) -> &'a str {

@@ -115,9 +115,9 @@ impl Finder {
         let turn = self.turns.open(caller, request.tool_turn_token.as_deref())?;
         record.note("turn", &turn.id());
         let pack = request.pack_id.as_deref().filter(|pack| !pack.is_empty());
-        pack.map(|pack| self.catalog.check_pack(pack)).transpose()?;
+        pack.map(|pack| self.catalog.check_pack(caller, pack)).transpose()?;
         let query = request.query.as_deref().unwrap_or_default().trim();
-        let (found, skills) = self.catalog.matches(query, pack).await;
+        let (found, skills) = self.catalog.matches(caller, query, pack).await;
         let shown = found.iter().skip(request.offset.unwrap_or(0));
         let shown: Vec<_> = shown.take(request.limit.unwrap_or(DEFAULT_LIMIT)).copied().collect();
         let mut reply = SearchReply {
@@ -132,7 +132,7 @@ impl Finder {
         } else if pack.is_some() {
             reply.skills = skills.into_iter().map(SkillEntry::brief).collect();
         } else {
-            reply.overview = Some(self.catalog.overview().await);
+            reply.overview = Some(self.catalog.overview(caller).await);
         }
         reply.tool_turn_token = self.turns.extend(caller, turn, query, &fetched);
         Ok(Outcome::json(&reply))
@@ -152,13 +152,13 @@ impl Finder {
         let turn = self.turns.open(caller, request.tool_turn_token.as_deref())?;
         record.note("turn", &turn.id());
         let query = turn.last_query().to_owned();
-        let named = |name| self.executor.skills().iter().find(|skill| skill.name == name);
+        let named = |name| self.catalog.offered_skills(caller).find(|skill| skill.name == name);
         if let Some(skill) = request.id.strip_prefix(SKILL_PREFIX).and_then(named) {
             let (token, skill) =
                 (self.turns.extend(caller, turn, &query, &[]), SkillEntry::whole(skill));
             return Ok(Outcome::json(&json!({"tool_turn_token": token, "skill": skill})));
         }
-        let tool = self.executor.find(&request.id)?;
+        let tool = self.executor.find(caller, &request.id)?;
         record.note("contract", &tool.name);
         let query =
             turn.delivery_of(self.turns.contract(tool)).map_or(query, |it| it.query.clone());

@@ -121,16 +121,16 @@ async fn about_run(call: ToolCall, tool: &str, Path(run_id): Path<String>) -> Re
     call.answer(tool, json!({"run_id": run_id}).to_string().as_bytes()).await
 }
 
-async fn overview(Authenticated(gateway, _): Authenticated) -> Json<Value> {
-    Json(gateway.catalog.overview().await)
+async fn overview(Authenticated(gateway, caller): Authenticated) -> Json<Value> {
+    Json(gateway.catalog.overview(&caller).await)
 }
 
-async fn packs(Authenticated(gateway, _): Authenticated) -> Json<Value> {
-    Json(json!({"packs": gateway.catalog.packs()}))
+async fn packs(Authenticated(gateway, caller): Authenticated) -> Json<Value> {
+    Json(json!({"packs": gateway.catalog.packs(&caller)}))
 }
 
-async fn skills(Authenticated(gateway, _): Authenticated) -> Json<Value> {
-    Json(json!({"skills": gateway.catalog.skills()}))
+async fn skills(Authenticated(gateway, caller): Authenticated) -> Json<Value> {
+    Json(json!({"skills": gateway.catalog.skills(&caller)}))
 }
 
 async fn integrations(Authenticated(gateway, _): Authenticated) -> Json<Value> {

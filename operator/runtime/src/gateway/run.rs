@@ -42,7 +42,7 @@ impl Runner {
         record: &mut Record,
     ) -> Result<Outcome, CallRefusal> {
         let request = RunRequest::from(request);
-        let tool = self.executor.find(&request.id)?;
+        let tool = self.executor.find(caller, &request.id)?;
         record.tool(tool.label(), tool.risk);
         policy::check_free_read(tool)?;
         self.run(caller, transport, request, record).await
@@ -92,7 +92,7 @@ impl Runner {
         record: &mut Record,
     ) -> Result<Intent, CallRefusal> {
         let turn = self.turns.open(caller, request.tool_turn_token.as_deref())?;
-        let tool = self.executor.find(&request.id)?;
+        let tool = self.executor.find(caller, &request.id)?;
         record.tool(tool.label(), tool.risk);
         let delivery = turn.delivery_of(self.turns.contract(tool)).ok_or_else(|| {
             let message = format!(

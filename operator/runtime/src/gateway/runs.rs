@@ -44,7 +44,7 @@ impl Runs {
         let (job, mut report) = self.look_after(run, Some(caller)).await?;
         // A tool is often blocked for what its results show.
         if report.result.is_some() {
-            self.executor.restrictions().check(job.tool())?;
+            self.executor.check_offered(caller, job.tool())?;
         }
         report.events = Some(self.store.events(&id).await?);
         let budget = self.executor.limits().result_budget(job.tool());

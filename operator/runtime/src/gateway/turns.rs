@@ -41,7 +41,7 @@ impl Turns {
         if turn.expires_at <= store::now() {
             return retired(Code::ToolTurnExpired, "This turn has expired.");
         }
-        if !turn.contracts().all(|contract| self.offers(contract)) {
+        if !turn.contracts().all(|contract| self.offers(caller, contract)) {
             let reason = "A contract of this turn has changed or has left the catalog.";
             return retired(Code::CatalogChanged, reason);
         }
@@ -61,7 +61,7 @@ impl Turns {
         turn.seal(&self.signer, caller.id())
     }
 
-    fn offers(&self, contract: Contract) -> bool {
+    fn offers(&self, caller: &Caller, contract: Contract) -> bool {
         let tools = self.executor.tools();
         let names = self.names.get_or_init(|| {
             let mut names: Vec<_> =
@@ -74,7 +74,7 @@ impl Turns {
         namesakes.take_while(|(other, _)| *other == name).any(|&(_, index)| {
             let tool = &tools[index];
             Contract::new(name, self.executor.fingerprint(tool)) == contract
-                && self.executor.restrictions().current().allows(tool)
+                && self.executor.offer(caller)(tool)
         })
     }
 }

@@ -88,7 +88,7 @@ impl Endpoint {
         call: ToolCall<'_>,
         record: &mut Record,
     ) -> Result<(ToolResult, bool), CallRefusal> {
-        let tool = self.executor.find(call.name)?;
+        let tool = self.executor.find(call.caller, call.name)?;
         record.tool(tool.label(), tool.risk);
         if !list::is_direct(&self.executor, tool) {
             let message =

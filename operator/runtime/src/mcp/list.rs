@@ -1,5 +1,6 @@
-//! `tools/list`, serialised once for each state of the restrictions.
+//! `tools/list`, serialised once for each role and each state of the restrictions.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -9,11 +10,21 @@ use countersign_contract::{RESERVED_TOOL_NAMES, Snapshot};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::auth::{Caller, Ceiling};
 use crate::executor::{Executor, Tool};
 use crate::{gateway, lock};
 
+/// Each can be megabytes long.
+const MAX_LISTS: usize = 8;
+
 #[derive(Default)]
-pub(super) struct ToolList(Mutex<Option<(Arc<Restrictions>, Bytes)>>);
+pub(super) struct ToolList(Mutex<Lists>);
+
+#[derive(Default)]
+struct Lists {
+    made_for: Arc<Restrictions>,
+    by_ceiling: HashMap<Ceiling, Bytes>,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,15 +38,21 @@ struct Entry<'a> {
 
 impl ToolList {
     /// The JSON array.
-    pub(super) fn json(&self, executor: &Executor) -> Bytes {
+    pub(super) fn json(&self, executor: &Executor, caller: &Caller) -> Bytes {
         let restrictions = executor.restrictions().current();
-        let mut cached = lock(&self.0);
-        cached.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, &restrictions));
-        let (_, json) = cached.get_or_insert_with(|| {
-            let json = serialise(executor, &restrictions);
-            (restrictions, json)
-        });
-        json.clone()
+        let Lists { made_for, by_ceiling } = &mut *lock(&self.0);
+        if let Some(json) = by_ceiling.get(caller.ceiling())
+            && Arc::ptr_eq(made_for, &restrictions)
+        {
+            return json.clone();
+        }
+        if !Arc::ptr_eq(made_for, &restrictions) || by_ceiling.len() >= MAX_LISTS {
+            by_ceiling.clear();
+        }
+        let json = serialise(executor, &restrictions, caller.ceiling());
+        *made_for = restrictions;
+        by_ceiling.insert(caller.ceiling().clone(), json.clone());
+        json
     }
 }
 
@@ -59,8 +76,8 @@ fn is_catalog(executor: &Executor) -> bool {
     executor.config().serving.surface == Some(Surface::Catalog)
 }
 
-fn serialise(executor: &Executor, restrictions: &Restrictions) -> Bytes {
-    let tools = executor.tools().iter();
+fn serialise(executor: &Executor, restrictions: &Restrictions, ceiling: &Ceiling) -> Bytes {
+    let tools = executor.tools().iter().filter(|tool| ceiling.allows(tool));
     let direct: Vec<_> =
         tools.filter(|tool| restrictions.allows(tool) && is_direct(executor, tool)).collect();
     // Growing the buffer step by step would leave several times its size resident.

@@ -154,7 +154,7 @@ impl Endpoint {
         let revision = params.revision(method, post.headers)?;
         self.executor.restrictions().check_open()?;
         if method != "tools/call" {
-            let result = self.describe(method, params, revision);
+            let result = self.describe(post.caller, method, params, revision);
             return Ok(Handled::Answered(RpcResponse { id: id.clone(), result }));
         }
         let name = params.name.as_deref();
@@ -176,6 +176,7 @@ impl Endpoint {
     /// Every method but `tools/call`.
     fn describe(
         &self,
+        caller: &Caller,
         method: &str,
         params: &Params<'_>,
         revision: Revision,
@@ -188,7 +189,7 @@ impl Endpoint {
             Ok(Wire::new().text(start).text(items).text(end))
         };
         match (method, revision.has_handshake()) {
-            ("tools/list", _) => listed(r#"{"tools":"#, self.tools.json(&self.executor)),
+            ("tools/list", _) => listed(r#"{"tools":"#, self.tools.json(&self.executor, caller)),
             ("ping", true) => Ok(Wire::new().text("{}")),
             ("initialize", true) => Ok(Wire::new().value(&json!({
                 "protocolVersion": revision,

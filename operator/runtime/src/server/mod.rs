@@ -2,6 +2,7 @@
 
 mod body;
 mod listen;
+mod resource;
 mod routes;
 
 use std::sync::Arc;

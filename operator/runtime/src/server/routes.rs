@@ -1,6 +1,5 @@
 //! Which path leads where, and what a request must pass on the way.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,19 +13,17 @@ use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
-use serde_json::{Value, json};
 use tower_service::Service;
 
-use super::{body, listen};
+use super::{body, listen, resource};
 use crate::address::{self, BaseUrl, RequestAddress};
-use crate::auth::{Authenticator, Caller, Oidc};
+use crate::auth::{Authenticator, Caller};
 use crate::executor::Executor;
 use crate::gateway::{Gateway, rest};
 use crate::mcp::Endpoint;
 use crate::refusal::{CallRefusal, Code};
 use crate::telemetry::Telemetry;
 
-const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 /// Anybody can post to a page.
 const MAX_PAGE_REQUEST_BYTES: usize = 16 << 10;
 
@@ -109,7 +106,7 @@ impl Routes {
                 head.extensions.insert(caller);
                 Ok(self.hand_to(&self.api, head, body).await)
             }
-            path if path.starts_with(RESOURCE_METADATA) => Ok(self.resource_metadata(&head)),
+            path if path.starts_with(resource::METADATA_PATH) => Ok(self.resource_metadata(&head)),
             _ => {
                 let budget = &self.executor.limits().page_requests;
                 let body = body::read(&mut body, MAX_PAGE_REQUEST_BYTES, budget).await?;
@@ -124,7 +121,7 @@ impl Routes {
             return CallRefusal::new(Code::NotFound, message).into_response();
         };
         let BaseUrl(base) = RequestAddress::of(&head.headers).base_url(self.public_url());
-        let metadata = Json(resource_metadata(&self.executor, oidc, &base));
+        let metadata = Json(resource::metadata(&self.executor, oidc.config(), &base));
         ([(ACCESS_CONTROL_ALLOW_ORIGIN, "*")], metadata).into_response()
     }
 
@@ -157,18 +154,11 @@ impl Routes {
         response
     }
 
-    /// Adds to a challenge the address of the metadata that says how to meet it. An error stays;
-    /// the realm, which is there only so that the challenge has a parameter, goes.
     fn point_to_sign_in(&self, response: &mut Response, address: &RequestAddress) {
         let challenge = response.headers_mut().get_mut(WWW_AUTHENTICATE);
-        let (Some(challenge), Some(_)) = (challenge, self.authenticator.oidc()) else { return };
+        let (Some(challenge), Some(oidc)) = (challenge, self.authenticator.oidc()) else { return };
         let BaseUrl(base) = address.base_url(self.public_url());
-        let pointer = format!(r#"Bearer resource_metadata="{base}{RESOURCE_METADATA}/mcp""#);
-        let whole = match challenge.as_bytes().strip_prefix(b"Bearer error=") {
-            Some(error) => [pointer.as_bytes(), b", error=", error].concat(),
-            None => pointer.into_bytes(),
-        };
-        if let Ok(whole) = whole.try_into() {
+        if let Some(whole) = resource::challenge(challenge, oidc.config(), &base) {
             *challenge = whole;
         }
     }
@@ -176,19 +166,4 @@ impl Routes {
     fn public_url(&self) -> Option<&str> {
         self.executor.config().serving.public_url.as_deref()
     }
-}
-
-/// RFC 9728: where a client that knows only the endpoint learns how to sign in.
-fn resource_metadata(executor: &Executor, oidc: &Oidc, base_url: &str) -> Value {
-    let mut metadata = json!({
-        "resource": format!("{base_url}/mcp"),
-        "resource_name": executor.config().product,
-        "authorization_servers": [oidc.config().issuer],
-        "bearer_methods_supported": ["header"],
-    });
-    let scopes: BTreeSet<_> = executor.tools().iter().flat_map(|tool| &tool.scopes).collect();
-    if !scopes.is_empty() {
-        metadata["scopes_supported"] = json!(scopes);
-    }
-    metadata
 }

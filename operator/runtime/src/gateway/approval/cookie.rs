@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use countersign_upstream::openid::Attempt;
 use http::HeaderMap;
 use http::header::COOKIE;
 use serde::{Deserialize, Serialize};
 
-use super::sign_in::Attempt;
 use crate::gateway::signer::Signer;
 use crate::gateway::stored::to_json;
 use crate::store::{self, Id};

@@ -15,6 +15,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Extension, Form, Router};
 use countersign_contract::Digest;
+use countersign_upstream::openid::Attempt;
 use http::HeaderMap;
 use http::header::SET_COOKIE;
 use serde::Deserialize;
@@ -22,7 +23,6 @@ use serde_json::json;
 
 use self::cookie::{Jar, Session};
 use self::page::{Problem, Question};
-use self::sign_in::Attempt;
 pub(super) use self::sign_in::SignIn;
 use super::intent::Intent;
 use super::policy::root_tier;
@@ -160,7 +160,7 @@ async fn show(
             &csrf,
         ));
     }
-    let attempt = Attempt::new(&approval.id);
+    let attempt = Attempt::new(approval.id.as_str());
     let url = approvals.sign_in.authorization_url(&attempt, &base).await?;
     Ok(redirect(&url, jar.write(&Session::SigningIn(attempt))))
 }
@@ -178,7 +178,7 @@ async fn signed_in(
     Query(callback): Query<Callback>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let approval = approvals.approval_named(Attempt::approval_in(&callback.state)).await?;
+    let approval = approvals.approval_named(Attempt::label_in(&callback.state)).await?;
     if approval.state != ApprovalState::Pending {
         return Ok(page::decided(approval.state));
     }
@@ -187,10 +187,7 @@ async fn signed_in(
     else {
         return Err(Problem::NotSignedIn(approval.id));
     };
-    if !attempt.has_state(&callback.state) {
-        return Err(Problem::NotSignedIn(approval.id));
-    }
-    let Some(claims) = approvals.sign_in.redeem(&attempt, &code, &base).await? else {
+    let Some(claims) = approvals.sign_in.redeem(&attempt, &callback.state, &code, &base).await? else {
         return Err(Problem::NotSignedIn(approval.id));
     };
     let Question { tier, .. } = stored(&approval.question)?;

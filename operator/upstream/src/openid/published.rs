@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use countersign_upstream::{self as upstream, Client};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Header, Validation};
@@ -10,30 +9,34 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Claims;
+use crate::Client;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Error {
+pub enum FetchError {
     #[error("cannot fetch {0}: {detail}", detail = .1.detail())]
-    Fetch(String, #[source] upstream::Error),
+    Fetch(String, #[source] crate::Error),
     #[error("{0} does not parse: {1}")]
     Parse(String, #[source] serde_json::Error),
     #[error("it calls itself {0:?}; set auth.oidc.issuer to exactly that")]
     Match(String),
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Metadata {
-    issuer: String,
-    jwks_uri: String,
+    pub issuer: String,
+    pub jwks_uri: String,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: Option<String>,
     pub userinfo_endpoint: Option<String>,
+    pub registration_endpoint: Option<String>,
     #[serde(default)]
     pub scopes_supported: Vec<String>,
+    pub code_challenge_methods_supported: Option<Vec<String>>,
+    pub client_id_metadata_document_supported: Option<bool>,
 }
 
-pub(super) struct Published {
-    pub(super) metadata: Arc<Metadata>,
+pub struct Published {
+    pub metadata: Arc<Metadata>,
     keys: Vec<(Option<String>, DecodingKey)>,
 }
 
@@ -44,18 +47,27 @@ struct KeySet {
 }
 
 impl Published {
-    pub(super) async fn fetch(client: &Client, issuer: &str) -> Result<Self, Error> {
+    pub async fn discover(client: &Client, issuer: &str) -> Result<Self, FetchError> {
         let metadata = discover(client, issuer).await?;
         if metadata.issuer != issuer {
-            return Err(Error::Match(metadata.issuer));
+            return Err(FetchError::Match(metadata.issuer));
         }
+        Self::of(client, Arc::new(metadata)).await
+    }
+
+    pub(super) async fn of(client: &Client, metadata: Arc<Metadata>) -> Result<Self, FetchError> {
         let set: KeySet = get(client, metadata.jwks_uri.clone()).await?;
         let keys: Vec<_> = set.keys.into_iter().filter_map(signing_key).collect();
         if keys.is_empty() {
             // Not an error, which would leave the withdrawn keys trusted.
             tracing::warn!("the issuer publishes no signing key of a supported kind");
         }
-        Ok(Self { metadata: Arc::new(metadata), keys })
+        Ok(Self { metadata, keys })
+    }
+
+    /// Whether any token could be verified.
+    pub fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
     }
 
     /// The token's claims or what is wrong with them. Nothing if none of these keys signed it.
@@ -82,7 +94,7 @@ impl Published {
 }
 
 /// OpenID Connect's document, else the one that RFC 8414 gives a plain OAuth server.
-async fn discover(client: &Client, issuer: &str) -> Result<Metadata, Error> {
+async fn discover(client: &Client, issuer: &str) -> Result<Metadata, FetchError> {
     let base = issuer.trim_end_matches('/');
     let first = match get(client, format!("{base}/.well-known/openid-configuration")).await {
         Ok(metadata) => return Ok(metadata),
@@ -95,10 +107,10 @@ async fn discover(client: &Client, issuer: &str) -> Result<Metadata, Error> {
         .or(Err(first))
 }
 
-async fn get<T: serde::de::DeserializeOwned>(client: &Client, url: String) -> Result<T, Error> {
+async fn get<T: serde::de::DeserializeOwned>(client: &Client, url: String) -> Result<T, FetchError> {
     match client.get(&url).await {
-        Ok(json) => serde_json::from_slice(&json).map_err(|error| Error::Parse(url, error)),
-        Err(error) => Err(Error::Fetch(url, error)),
+        Ok(json) => serde_json::from_slice(&json).map_err(|error| FetchError::Parse(url, error)),
+        Err(error) => Err(FetchError::Fetch(url, error)),
     }
 }
 
