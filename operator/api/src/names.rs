@@ -37,6 +37,16 @@ pub fn signing_key_secret(installation: &str) -> String {
     format!("{installation}-signing-key")
 }
 
+/// The Secret that holds the key with which a customer's runtime asks for provider tokens.
+pub fn sign_in_key_secret(installation: &str) -> String {
+    format!("{installation}-sign-in-key")
+}
+
+/// The name of the sign-in server's Deployment, Service and route.
+pub const SIGN_IN_SERVER: &str = "countersign-sign-in";
+/// The Secret that holds the key with which it signs tokens and encrypts the provider's.
+pub const SIGN_IN_KEYS_SECRET: &str = "countersign-sign-in-keys";
+
 /// The name that `select` gives the Capability for an operation.
 pub fn capability_name(operation: &str) -> String {
     let dashed = operation.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");

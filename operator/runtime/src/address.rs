@@ -62,6 +62,16 @@ pub(crate) fn check_origin(
     Err(CallRefusal::new(Code::Forbidden, "Requests from this Origin are not accepted."))
 }
 
+/// The request's `Origin`, if it is one of these.
+pub(crate) fn listed_origin<'a>(
+    headers: &'a HeaderMap,
+    listed: &[String],
+) -> Option<&'a HeaderValue> {
+    let origin = headers.get(ORIGIN)?;
+    let parsed = Url::parse(origin.to_str().ok()?).ok()?.origin();
+    listed.iter().any(|it| Url::parse(it).is_ok_and(|it| it.origin() == parsed)).then_some(origin)
+}
+
 /// With no authentication, only this keeps out a site that rebinds its own name to loopback.
 pub(crate) fn check_loopback_host(headers: &HeaderMap) -> Result<(), CallRefusal> {
     if headers.get(HOST).and_then(authority).is_some_and(|host| is_loopback(host.host())) {

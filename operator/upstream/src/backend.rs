@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::call::Sent;
-use crate::credentials::{Credentials, Proof, SubjectCache, required};
+use crate::credentials::{Credentials, Proof, ProviderTokens, SubjectCache, required};
 use crate::error::REASON_BYTES;
 use crate::fetch::DISCOVERY_TIMEOUT;
 use crate::mcp::{self, Channel, RpcRequest, Session};
@@ -35,6 +35,7 @@ pub struct Backend(Arc<Settings>);
 struct Settings {
     spec: BackendSpec,
     secret: Option<Secret>,
+    provider: Option<ProviderTokens>,
     /// A GET of `backend.url`, from which MCP and GraphQL requests start.
     endpoint: Request,
     base_path: Option<String>,
@@ -73,6 +74,15 @@ impl Backend {
     /// Checks the settings and connects to nothing. Without a `secret` that the settings need,
     /// discovery goes anonymously and every call is refused.
     pub fn new(spec: &BackendSpec, secret: Option<Secret>) -> Result<Self, Error> {
+        Self::with_provider(spec, secret, None)
+    }
+
+    /// Like `new`, for a customer whose people sign in.
+    pub fn with_provider(
+        spec: &BackendSpec,
+        secret: Option<Secret>,
+        provider: Option<ProviderTokens>,
+    ) -> Result<Self, Error> {
         let url = parse_url(&spec.url)?;
         if url.query().is_some() || !url.username().is_empty() || url.password().is_some() {
             return Err(ErrorKind::Configure("its URL may hold no query or user; use auth").into());
@@ -92,6 +102,7 @@ impl Backend {
         Ok(Self(Arc::new(Settings {
             spec: spec.clone(),
             secret,
+            provider,
             endpoint,
             base_path,
             reserved: Reserved::of(spec),
@@ -298,7 +309,7 @@ fn is_unauthorized(outcome: &Result<Reply, Error>) -> bool {
 
 impl Access {
     fn new(settings: &Settings, keys: Option<Arc<Keys>>) -> Result<Self, Error> {
-        let Settings { spec, trust, abroad, .. } = settings;
+        let Settings { spec, trust, abroad, provider, .. } = settings;
         let mut redactor = settings.redactor.clone();
         let trust = match &keys {
             Some(keys) if spec.tls.as_ref().is_some_and(|tls| tls.client_certificate) => {
@@ -308,7 +319,13 @@ impl Access {
         };
         let credentials = match keys.as_deref() {
             None if spec.needs_secret() => Credentials::anonymous(spec)?,
-            keys => Credentials::new(spec, keys.unwrap_or(&Keys::Absent), abroad, &mut redactor)?,
+            keys => Credentials::new(
+                spec,
+                keys.unwrap_or(&Keys::Absent),
+                abroad,
+                provider.as_ref(),
+                &mut redactor,
+            )?,
         };
         let client = Client::trusting(trust);
         Ok(Self { keys, client, credentials, sessions: SubjectCache::default(), redactor })

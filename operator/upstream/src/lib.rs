@@ -22,6 +22,7 @@ mod transport;
 pub use backend::Backend;
 pub use budget::{Budget, Reservation};
 pub use call::{Call, Progress, Reply, Subject};
+pub use credentials::ProviderTokens;
 pub use error::{Error, ErrorKind, RpcError};
 pub use fetch::{fetch, fetch_with_base};
 pub use json::Members;

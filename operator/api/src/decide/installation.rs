@@ -133,6 +133,8 @@ fn contradiction(settings: &InstallationSettings) -> Option<Condition> {
         "store.volume allows one replica; use store.postgres for more"
     } else if settings.route.is_some() && settings.routed_host().is_none() {
         "route takes its host from publicUrl; set that to a URL with no path but /mcp"
+    } else if settings.oidc().is_some() && settings.sign_in().is_some() {
+        "auth.signIn takes the place of auth.oidc, whose people no role would limit; remove one"
     } else if keys.clone().map(|key| &key.name).collect::<BTreeSet<_>>().len() < keys.count() {
         "two of auth.apiKeys have the same name; rename one"
     } else {

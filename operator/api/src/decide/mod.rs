@@ -13,6 +13,7 @@
 //! capability     counts them, and says where each Capability is
 //! package        freezes Packages                             ──▶ publication
 //! installation   what each customer is served
+//! sign_in        whom the sign-in server lets in
 //! ```
 
 mod approval;
@@ -34,6 +35,7 @@ mod revocation;
 mod runtime;
 mod selection;
 mod separation;
+mod sign_in;
 mod specs;
 mod tally;
 #[cfg(test)]
@@ -52,6 +54,7 @@ pub use self::policy::{Approver, refusal as policy_refusal};
 pub use self::rebuild::proof;
 pub use self::revocation::revocation;
 pub use self::runtime::Runtime;
+pub use self::sign_in::SignInServer;
 pub use self::tally::Approved;
 use crate::ProductState;
 pub use crate::frozen::{Frozen, Needs};
@@ -87,6 +90,7 @@ pub fn decide(state: &ProductState, memo: &mut Memo) -> Outcome {
     };
     let installations = installation::plan(&offer, &tool_names, ledger, &mut memo.outdated);
     Outcome {
+        sign_in: sign_in::server(&offer, &installations),
         products: product::evaluate(state, &decisions, ledger),
         sources: outcome::accepted(&decisions.sources),
         blocks: outcome::blocks(state, &decisions.blocks, &tool_names),

@@ -10,6 +10,7 @@ use super::attribution::{Attributed, ByName, Evaluation, RulingProduct};
 use super::capability::CapabilityEvaluation;
 use super::installation::Plan;
 use super::package::Publication;
+use super::sign_in::SignInServer;
 use crate::ProductState;
 use crate::archives::Archives;
 use crate::ledger::{InUse, Ledger};
@@ -27,6 +28,8 @@ pub struct Outcome {
     pub approvals: BTreeMap<String, Evaluation>,
     pub packages: BTreeMap<String, Publication>,
     pub installations: BTreeMap<String, Plan>,
+    /// Absent unless the Product is honoured and has a usable `signIn`.
+    pub sign_in: Option<SignInServer>,
     /// Only whether each is honoured. Whether the pods have it is in its status.
     pub blocks: BTreeMap<String, Evaluation>,
     pub tool_names: Arc<ToolNames>,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 
 use super::attribution::{Decisions, Evaluation};
+use super::sign_in;
 use crate::ledger::Ledger;
 use crate::resources::{Condition, Product, Reason};
 use crate::{ProductState, signature};
@@ -26,7 +27,8 @@ pub(super) fn evaluate(
         }
         let mut evaluation = Evaluation::accepted(&decisions.products[name]);
         if evaluation.condition.is_ready() {
-            let remark = unreadable_signer(product).or_else(|| ignored_records(ledger));
+            let fault = unreadable_signer(product).or(sign_in::settings(state, product).err());
+            let remark = fault.or_else(|| ignored_records(ledger));
             evaluation.condition = remark.unwrap_or(evaluation.condition);
         }
         evaluation

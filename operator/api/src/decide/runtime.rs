@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use countersign_contract::Digest;
-use countersign_contract::config::{Backend, RuntimeConfig, SecretKeyRef};
+use countersign_contract::config::{Auth, Backend, RuntimeConfig, SecretKeyRef};
 
 use super::attribution::{Decisions, RulingProduct};
 use super::package::Publication;
 use super::recent::Recent;
+use super::sign_in;
 use crate::ProductState;
 use crate::decision::Decision;
 use crate::frozen::Frozen;
@@ -71,16 +72,19 @@ impl Offer<'_> {
             frozen.needs.sources.iter().map(backend).collect::<Result<_, Condition>>()?;
 
         let name = &decision.object;
-        let auth = settings.auth_of(name);
+        let product = self.product.clone()?;
+        let sign_in = sign_in::for_runtime(self.state, &product, name, settings, &backends)?;
+        let auth = Auth { sign_in: None, ..settings.auth_of(name) };
         let mut generated_secrets = vec![signing_key_secret(name)];
         generated_secrets.extend(settings.generated_api_key(name));
+        generated_secrets.extend(sign_in.iter().flat_map(|it| &it.key).map(|it| it.name.clone()));
         let credentials =
             backends.values().flat_map(|backend| &backend.secret_ref).map(|s| s.name.as_str());
         let store = settings.serving.store.iter().flat_map(|store| store.secret_names());
         let named = credentials.chain(auth.secret_names()).chain(store).map(str::to_owned);
         let secrets = named.filter(|secret| !generated_secrets.contains(secret)).collect();
         let config = RuntimeConfig {
-            product: self.product.clone()?.display_name(),
+            product: product.display_name(),
             installation: name.clone(),
             installation_id: decision.installation_id(),
             version: publication.package.spec.version.clone(),
@@ -95,6 +99,7 @@ impl Offer<'_> {
             backends,
             values: installation.spec.values.clone(),
             auth: Some(auth),
+            sign_in,
             sqlite_file: None,
             serving: settings.serving.clone(),
         };

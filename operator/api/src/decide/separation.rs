@@ -1,7 +1,8 @@
-//! Both of two Installations stall when one's key, token or volume would work at the other.
+//! Both of two Installations stall when one's key, token, volume or address would work for the other.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use countersign_contract::base_url;
 use countersign_contract::config::{ApiKey, Oidc};
 
 use crate::names::TOKEN_KEY;
@@ -41,7 +42,10 @@ fn holdings(name: &str, settings: &InstallationSettings) -> impl Iterator<Item =
             let key = secret.key.as_deref().unwrap_or(TOKEN_KEY);
             format!("the API key in Secret {}, key {key}", secret.name)
         });
-    keys.chain(settings.volume().map(|claim| format!("the volume {claim}")))
+    // A client that signs in names its customer by nothing else.
+    let address = settings.sign_in().and(settings.serving.public_url.as_deref());
+    let address = address.map(|url| format!("the publicUrl {}", base_url(url).to_lowercase()));
+    keys.chain(settings.volume().map(|claim| format!("the volume {claim}"))).chain(address)
 }
 
 fn shared_tokens<'a>(customers: &[Customer<'a>]) -> Vec<(&'a str, String)> {

@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 
-use countersign_contract::config::{ApiKey, Auth, Oidc, SecretKeyRef, SecretRef, Serving};
+use countersign_contract::config::{
+    ApiKey, Auth, CustomerSignIn, Oidc, SecretKeyRef, SecretRef, Serving,
+};
 use countersign_contract::{Digest, Risk};
 use k8s_openapi::api::core::v1::{
     Affinity, ResourceRequirements, Toleration, TopologySpreadConstraint,
@@ -251,6 +253,10 @@ impl InstallationSettings {
 
     pub fn oidc(&self) -> Option<&Oidc> {
         self.auth.as_ref()?.oidc.as_ref()
+    }
+
+    pub fn sign_in(&self) -> Option<&CustomerSignIn> {
+        self.auth.as_ref()?.sign_in.as_ref()
     }
 
     /// The name of the claim that holds a SQLite store.

@@ -1,9 +1,10 @@
+use countersign_contract::config::SignIn;
 use countersign_contract::{Pack, Risk, Skill, Words};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, InstallationSettings, Kind, Observed, UnknownFields, is_false};
+use super::{Applied, InstallationSettings, Kind, Observed, Route, UnknownFields, is_false};
 
 /// The product's policy.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +40,16 @@ pub struct ProductSpec {
     /// How-to texts for agents. They freeze into each Package.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<Skill>,
+    /// The address at which people and their clients reach the sign-in server, with no path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^https?://[^/?#@ ]+/?$"))]
+    pub public_url: Option<String>,
+    /// Runs an authorization server in front of the vendor's own login.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<SignIn>,
+    /// Makes an HTTPRoute or an Ingress from the host of `publicUrl` to that server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
     /// Settings for each Installation that does not give its own. `deny` lists add up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub installation_defaults: Option<InstallationSettings>,
@@ -148,6 +159,15 @@ impl Applied for Product {
 impl Product {
     pub fn display_name(&self) -> String {
         self.spec.display_name.clone().unwrap_or_else(|| self.name_any())
+    }
+
+    /// `publicUrl` with no trailing slash, which is the sign-in server's name as an issuer.
+    pub fn origin(&self) -> Option<&str> {
+        Some(self.spec.public_url.as_ref()?.trim_end_matches('/'))
+    }
+
+    pub fn routed_host(&self) -> Option<String> {
+        url::Url::parse(self.origin()?).ok()?.host_str().map(str::to_owned)
     }
 
     pub fn words(&self) -> Words {

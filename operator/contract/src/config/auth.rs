@@ -3,7 +3,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::SecretKeyRef;
+use super::{Membership, RequiredClaims, SecretKeyRef, SecretRef};
+
+/// The tier of a root action that names none.
+pub const DEFAULT_TIER: &str = "owner";
 
 /// Who may call a runtime.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +18,41 @@ pub struct Auth {
     /// Accepts JWT access tokens from an OpenID Connect issuer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oidc: Option<Oidc>,
+    /// Lets people sign in through the Product's `signIn`. It takes the place of `oidc`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<CustomerSignIn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CustomerSignIn {
+    #[serde(flatten)]
+    pub membership: Membership,
+    /// Maps a tier to the claims of those who may approve its root actions. The tier `owner`
+    /// defaults to `admins`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tiers: BTreeMap<String, RequiredClaims>,
+}
+
+impl CustomerSignIn {
+    /// With the default.
+    pub fn tiers(&self) -> BTreeMap<String, RequiredClaims> {
+        let owners = self.membership.admins.clone().map(|it| (DEFAULT_TIER.to_owned(), it));
+        owners.into_iter().chain(self.tiers.clone()).collect()
+    }
+}
+
+/// What a runtime knows of its product's sign-in server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuntimeSignIn {
+    /// Where people and their clients reach the server.
+    pub issuer: String,
+    /// Where the runtime reaches it. Whoever runs the server fills this in.
+    pub server_url: String,
+    /// Holds, under `token`, the key with which this runtime asks for provider tokens.
+    pub key: Option<SecretRef>,
+    pub tiers: BTreeMap<String, RequiredClaims>,
+    pub allowed_origins: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

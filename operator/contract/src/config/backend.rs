@@ -47,6 +47,10 @@ impl BackendSpec {
         self.identity.as_ref().is_some_and(|identity| identity.otherwise.is_none())
     }
 
+    pub fn uses_provider_token(&self) -> bool {
+        self.identity.as_ref().is_some_and(|identity| identity.provider_token.is_some())
+    }
+
     /// Whether anything but `headers` reads the Secret.
     pub fn has_credential(&self) -> bool {
         self.auth.is_some()
@@ -129,10 +133,10 @@ pub enum AuthKind {
     ClientCredentials,
 }
 
-/// Exactly one of `header` and `tokenExchange`.
+/// Exactly one of `header`, `tokenExchange` and `providerToken`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("oneOf" = [{"required": ["header"]}, {"required": ["tokenExchange"]}]))]
+#[schemars(extend("oneOf" = [{"required": ["header"]}, {"required": ["tokenExchange"]}, {"required": ["providerToken"]}]))]
 pub struct Identity {
     /// Sets a header from a claim of the caller's token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,11 +145,17 @@ pub struct Identity {
     /// by the Secret's `clientId` and `clientSecret`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_exchange: Option<TokenExchange>,
+    /// Sends the person's own access token from the Product's `signIn.provider`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_token: Option<ProviderToken>,
     /// `credential` lets a caller who is no person, such as an API key, call with the customer's
     /// credential alone. Without it, such a caller is refused for every tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub otherwise: Option<IdentityFallback>,
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProviderToken {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

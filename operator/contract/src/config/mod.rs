@@ -56,6 +56,9 @@ pub struct RuntimeConfig {
     pub values: BTreeMap<String, Value>,
     /// `None` only under `serve --no-auth`.
     pub auth: Option<Auth>,
+    /// In place of `auth.signIn`, so that a change of members rolls no pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<RuntimeSignIn>,
     /// Where a SQLite store's file is, when `store.volume` is set or under `serve`.
     pub sqlite_file: Option<PathBuf>,
     pub serving: Serving,

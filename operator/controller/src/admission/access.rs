@@ -19,13 +19,12 @@ pub(super) async fn check<K: Granting>(
     old: Option<&K>,
 ) -> Result<(), Denial> {
     let mut neighbours = Neighbours::default();
-    match K::KIND {
-        Kind::Product | Kind::Source => {
-            neighbours.installations =
-                cluster::list(&request.context.client, request.namespace, None).await?;
-        }
-        Kind::Installation => neighbours.product = product(request).await?,
-        Kind::Capability | Kind::Approval | Kind::Package | Kind::Block => {}
+    if matches!(K::KIND, Kind::Product | Kind::Source) {
+        neighbours.installations =
+            cluster::list(&request.context.client, request.namespace, None).await?;
+    }
+    if matches!(K::KIND, Kind::Installation | Kind::Source) {
+        neighbours.product = product(request).await?;
     }
     let mut rights = rights::needed(new, old, &neighbours);
     // One review, not one for each of a thousand customers.

@@ -7,12 +7,15 @@
 use std::collections::BTreeSet;
 
 use countersign_api::Named;
+use countersign_api::names::SIGN_IN_KEYS_SECRET;
 use countersign_api::resources::{
     Applied, Approval, Block, Capability, CustomerBackend, Description, Ingress, Installation,
     InstallationSettings, InstallationSpec, Package, PackageSpec, Product, ProductSpec, Route,
     Scheduling, Source, SourceSpec,
 };
-use countersign_contract::config::{ApiKey, Auth, Oidc, Serving, Store};
+use countersign_contract::config::{
+    ApiKey, Auth, CustomerSignIn, Membership, Oidc, Serving, SignIn, SignInStore, Store,
+};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -105,6 +108,9 @@ impl Granting for Product {
     fn grants(&self, neighbours: &Neighbours, grants: &mut Grants) {
         let ProductSpec {
             installation_defaults,
+            public_url,
+            sign_in,
+            route,
             display_name: _,
             approval: _,
             signers: _,
@@ -115,12 +121,19 @@ impl Granting for Product {
             unknown: _,
         } = &self.spec;
         installation_defaults.iter().for_each(|defaults| grants.add_named_by(defaults));
-        neighbours.installations.values().for_each(|it| grants.add_uses(it, Some(self)));
+        route.iter().for_each(|route| grants.add_route(route));
+        if let Some(sign_in) = sign_in {
+            grants.add_sign_in_server(sign_in, json!([sign_in, public_url, route]));
+        }
+        let guard = sign_in.as_ref().map(|_| guard_of_tokens(Some(self)));
+        for installation in neighbours.installations.values() {
+            grants.add_uses(installation, Some(self), guard.clone());
+        }
         grants.add_unknown(self);
     }
 
     fn grants_if_absent(neighbours: &Neighbours, grants: &mut Grants) {
-        neighbours.installations.values().for_each(|it| grants.add_uses(it, None));
+        neighbours.installations.values().for_each(|it| grants.add_uses(it, None, None));
     }
 }
 
@@ -153,6 +166,14 @@ impl Granting for Source {
         if let Some(secret) = discovery_secret_ref {
             grants.add_secret(&secret.name, json!([backend, asked]));
         }
+        // An exchange shows its endpoint the token with which a person calls.
+        let product = neighbours.product.as_ref();
+        let exchanges = backend.identity.as_ref().is_some_and(|it| it.token_exchange.is_some());
+        if backend.uses_provider_token()
+            || (exchanges && product.is_some_and(|product| product.spec.sign_in.is_some()))
+        {
+            grants.add(guard_of_tokens(product), json!(backend));
+        }
         let name = self.name_any();
         let customers =
             neighbours.installations.values().filter_map(|it| it.spec.backends.get(&name));
@@ -166,9 +187,18 @@ impl Granting for Source {
 impl Granting for Installation {
     fn grants(&self, neighbours: &Neighbours, grants: &mut Grants) {
         grants.add_named_by(&self.spec.settings);
-        grants.add_uses(self, neighbours.product.as_ref());
+        let product = neighbours.product.as_ref();
+        grants.add_uses(self, product, Some(guard_of_tokens(product)));
         grants.add_unknown(self);
     }
+}
+
+/// No Secret holds people's provider tokens, so the sign-in client's stands for them. While there
+/// is none the server's keys do, or a destination could be planted ahead of the tokens.
+fn guard_of_tokens(product: Option<&Product>) -> Right {
+    let sign_in = product.and_then(|product| product.spec.sign_in.as_ref());
+    let secret = sign_in.and_then(|sign_in| sign_in.provider.client.secret_ref.as_ref());
+    Right::ReadSecret(secret.map_or(SIGN_IN_KEYS_SECRET, |secret| &secret.name).to_owned())
 }
 
 impl Grants {
@@ -207,12 +237,24 @@ impl Grants {
             resources: _,
             deletion_policy: _,
         } = settings;
-        if let Some(Auth { api_keys, oidc }) = auth {
+        if let Some(Auth { api_keys, oidc, sign_in: _ }) = auth {
             for ApiKey { secret_ref, name: _, scopes: _ } in api_keys {
                 self.add_secret(&secret_ref.name, json!(["apiKey", secret_ref.key]));
             }
-            if let Some(Oidc { issuer, client, ca, audience: _, required_claims: _, tiers: _, scopes: _, agent_client: _, scope_claim: _, audience_claim: _, groups_claim: _, accept_id_tokens: _ }) =
-                oidc
+            if let Some(Oidc {
+                issuer,
+                client,
+                ca,
+                audience: _,
+                required_claims: _,
+                tiers: _,
+                scopes: _,
+                agent_client: _,
+                scope_claim: _,
+                audience_claim: _,
+                groups_claim: _,
+                accept_id_tokens: _,
+            }) = oidc
             {
                 for secret in client.iter().flat_map(|client| &client.secret_ref) {
                     self.add_secret(&secret.name, json!([issuer, ca, secret.key]));
@@ -230,13 +272,7 @@ impl Grants {
                 self.add(Right::CreateDeployments("mount a volume"), json!(volume));
             }
         }
-        if let Some(Route { ingress: Some(ingress), http_route: _ }) = route {
-            let Ingress { tls_secret_name, annotations, class_name: _ } = ingress;
-            tls_secret_name.iter().for_each(|name| self.add_secret(name, json!("ingress")));
-            if !annotations.is_empty() {
-                self.add(Right::CreateIngresses, json!(annotations));
-            }
-        }
+        route.iter().for_each(|route| self.add_route(route));
         if let Some(Scheduling {
             tolerations,
             priority_class_name,
@@ -261,14 +297,51 @@ impl Grants {
             .for_each(|image| self.add(Right::CreateDeployments("choose an image"), json!(image)));
     }
 
+    fn add_route(&mut self, Route { ingress, http_route: _ }: &Route) {
+        if let Some(Ingress { tls_secret_name, annotations, class_name: _ }) = ingress {
+            tls_secret_name.iter().for_each(|name| self.add_secret(name, json!("ingress")));
+            if !annotations.is_empty() {
+                self.add(Right::CreateIngresses, json!(annotations));
+            }
+        }
+    }
+
+    /// Each of the server's settings says where tokens go or who gets them, so all are its `end`.
+    /// The store's right is needed too, or naming another client Secret would open the tokens in it.
+    fn add_sign_in_server(&mut self, sign_in: &SignIn, end: Value) {
+        let SignIn {
+            provider,
+            store,
+            client_metadata_hosts: _,
+            allowed_origins: _,
+            openai_apps_challenge: _,
+        } = sign_in;
+        let client = provider.client.secret_ref.as_ref();
+        self.add_secret(client.map_or(SIGN_IN_KEYS_SECRET, |it| &it.name), end.clone());
+        if let Some(SignInStore { volume, postgres }) = store {
+            postgres.iter().for_each(|it| self.add_secret(&it.secret_ref.name, end.clone()));
+            if volume.is_some() {
+                self.add(Right::CreateDeployments("mount a volume"), end);
+            }
+        }
+    }
+
     /// A customer's credentials and store are used by whoever may call, for whatever the values say,
     /// and what comes back goes wherever the settings send it. So each of those is a grant of each.
     /// Taking one away, as in revoking a key, needs no right.
-    fn add_uses(&mut self, installation: &Installation, product: Option<&Product>) {
+    ///
+    /// Where people sign in, their tokens are one more credential, under the `guard`. That holds
+    /// whatever the Sources say now, since pods go on serving when a Source is deleted.
+    fn add_uses(
+        &mut self,
+        installation: &Installation,
+        product: Option<&Product>,
+        guard: Option<Right>,
+    ) {
         let InstallationSpec { values, backends, settings: _, package: _, suspend: _, unknown: _ } =
             &installation.spec;
         let (name, settings) = (installation.name_any(), installation.settings(product));
-        let Auth { api_keys, oidc } = settings.auth_of(&name);
+        let Auth { api_keys, oidc, sign_in } = settings.auth_of(&name);
         let Serving {
             public_url,
             store,
@@ -281,6 +354,13 @@ impl Grants {
         } = &settings.serving;
         let mut uses: Vec<_> = api_keys.iter().map(|key| json!(["apiKey", key])).collect();
         uses.extend(oidc.map(|oidc| json!(["oidc", oidc])));
+        if let Some(CustomerSignIn { membership, tiers }) = &sign_in {
+            let Membership { members, admins, roles, signed_out: _ } = membership;
+            // Whole, because taking away a claim or a role lets more through.
+            uses.push(json!(["members", members, roles]));
+            uses.extend(admins.iter().map(|admins| json!(["admins", admins])));
+            uses.extend(tiers.iter().map(|tier| json!(["tier", tier])));
+        }
         uses.extend(values.iter().map(|value| json!(["value", value])));
         uses.extend(public_url.iter().map(|url| json!(["publicUrl", url])));
         uses.extend(tracing.iter().map(|tracing| json!(["tracing", tracing])));
@@ -293,6 +373,10 @@ impl Grants {
                     .iter()
                     .map(|it| (Right::ReadSecret(it.name.clone()), json!([source, url]))),
             );
+        }
+        if let Some(guard) = guard.filter(|_| sign_in.is_some()) {
+            let urls = backends.iter().filter_map(|(source, it)| Some((source, it.url.as_ref()?)));
+            rights.push((guard, json!(["signIn", Vec::from_iter(urls)])));
         }
         let databases = store.iter().flat_map(Store::secret_names);
         rights.extend(databases.map(|name| (Right::ReadSecret(name.into()), json!("store"))));

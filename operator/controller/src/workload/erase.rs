@@ -62,6 +62,7 @@ fn job(options: &Options, decision: &Decision, settings: &InstallationSettings) 
         backends: BTreeMap::new(),
         values: BTreeMap::new(),
         auth: None,
+        sign_in: None,
         sqlite_file: None,
         serving: settings.serving.clone(),
     };

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use countersign_contract::config::Access;
 use countersign_contract::{Risk, Snapshot};
 use countersign_upstream::Subject;
 use countersign_upstream::openid::Claims;
@@ -25,14 +26,15 @@ struct Token {
     text: String,
     claims: Claims,
     is_person: bool,
-    ceiling: Ceiling,
+    /// Of a person who signed in through the sign-in server.
+    ceiling: Option<Ceiling>,
 }
 
 /// What a person's role and her grant leave of the package. The default leaves all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Ceiling {
-    pub(super) max_risk: Option<Risk>,
-    pub(super) packs: Option<BTreeSet<String>>,
+    max_risk: Option<Risk>,
+    packs: Option<BTreeSet<String>>,
 }
 
 impl Ceiling {
@@ -71,7 +73,17 @@ impl Caller {
         Self(Arc::new(Proven {
             id: format!("{kind}:{}", name.unwrap_or_default()),
             scopes: Some(granted_scopes(&claims, scope_claim)),
-            token: Some(Token { text: token.to_owned(), claims, is_person, ceiling: Ceiling::default() }),
+            token: Some(Token { text: token.to_owned(), claims, is_person, ceiling: None }),
+        }))
+    }
+
+    /// A person whom the sign-in server let in.
+    pub fn member(token: &str, claims: Claims, Access { max_risk, packs, .. }: Access) -> Self {
+        let ceiling = Some(Ceiling { max_risk, packs });
+        Self(Arc::new(Proven {
+            id: format!("user:{}", text(&claims, "sub").unwrap_or_default()),
+            scopes: Some(BTreeSet::new()),
+            token: Some(Token { text: token.to_owned(), claims, is_person: true, ceiling }),
         }))
     }
 
@@ -84,12 +96,21 @@ impl Caller {
         self.subject().is_some()
     }
 
+    /// For a tool's scope. A member's token has none: her role limits her instead.
     pub fn holds(&self, scope: &str) -> bool {
+        self.role().is_some() || self.was_granted(scope)
+    }
+
+    pub fn was_granted(&self, scope: &str) -> bool {
         self.0.scopes.as_ref().is_none_or(|scopes| scopes.contains(scope))
     }
 
     pub fn ceiling(&self) -> &Ceiling {
-        self.0.token.as_ref().map_or(Ceiling::NONE, |token| &token.ceiling)
+        self.role().unwrap_or(Ceiling::NONE)
+    }
+
+    fn role(&self) -> Option<&Ceiling> {
+        self.0.token.as_ref()?.ceiling.as_ref()
     }
 
     pub fn claims(&self) -> Option<&Claims> {

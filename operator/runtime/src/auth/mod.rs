@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 pub(crate) use caller::members;
 pub use caller::{Caller, Ceiling};
-use countersign_contract::config::Auth;
-pub use countersign_upstream::openid::Claims;
+use countersign_contract::config::RuntimeConfig;
 use countersign_upstream::openid;
+pub use countersign_upstream::openid::Claims;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 pub use oidc::Oidc;
@@ -29,8 +29,8 @@ pub(crate) enum Authenticator {
 }
 
 impl Authenticator {
-    pub(crate) fn new(auth: Option<&Auth>, secrets: &Secrets) -> Result<Self, Error> {
-        let Some(auth) = auth else {
+    pub(crate) fn new(config: &RuntimeConfig, secrets: &Secrets) -> Result<Self, Error> {
+        let Some(auth) = &config.auth else {
             return Ok(Self::Open(Caller::anonymous()));
         };
         let keys = auth.api_keys.iter().map(|key| {
@@ -40,10 +40,11 @@ impl Authenticator {
             }
             (secret, Caller::key(&key.name, key.scopes.as_deref()))
         });
-        Ok(Self::Guarded {
-            keys: keys.collect(),
-            oidc: auth.oidc.as_ref().map(Oidc::direct).transpose()?,
-        })
+        let oidc = match &config.sign_in {
+            Some(sign_in) => Some(Oidc::of_sign_in(sign_in, &config.installation_id)),
+            None => auth.oidc.as_ref().map(Oidc::direct).transpose()?,
+        };
+        Ok(Self::Guarded { keys: keys.collect(), oidc })
     }
 
     pub(crate) fn oidc(&self) -> Option<&Arc<Oidc>> {

@@ -1,15 +1,15 @@
-//! JWT access tokens from one issuer.
+//! JWT access tokens from one issuer: the customer's own, or the product's sign-in server.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use countersign_contract::config;
+use countersign_contract::config::{self, Access, Audience, RuntimeSignIn, has_claim};
 use countersign_upstream::Client;
 use countersign_upstream::openid::{Issuer, expiry};
 use jsonwebtoken::get_current_timestamp;
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::caller::{is_id_token, members, words};
+use super::caller::{is_id_token, words};
 use super::{Caller, Claims, Error, invalid_token};
 use crate::lock;
 use crate::refusal::CallRefusal;
@@ -19,6 +19,8 @@ const MAX_REMEMBERED_TOKENS: usize = 1024;
 pub struct Oidc {
     config: config::Oidc,
     issuer: Issuer,
+    /// Only that server's word on a person's role counts.
+    is_sign_in_server: bool,
     verified: Mutex<HashMap<String, Verified>>,
 }
 
@@ -33,11 +35,17 @@ impl Oidc {
     pub(super) fn direct(config: &config::Oidc) -> Result<Arc<Self>, Error> {
         let client = config.ca.as_deref().map(Client::with_ca).transpose()?.unwrap_or_default();
         let issuer = Issuer::new(&config.issuer, client);
-        Ok(Self { config: config.clone(), issuer, verified: Mutex::default() }.start())
+        Ok(Self::start(config.clone(), issuer, false))
     }
 
-    fn start(self) -> Arc<Self> {
-        let oidc = Arc::new(self);
+    pub(super) fn of_sign_in(sign_in: &RuntimeSignIn, installation_id: &str) -> Arc<Self> {
+        let (issuer, audience) = (sign_in.issuer.clone(), Audience::Mcp.of(installation_id));
+        let server = Issuer::sign_in_server(&issuer, &sign_in.server_url);
+        Self::start(config::Oidc { issuer, audience, ..Default::default() }, server, true)
+    }
+
+    fn start(config: config::Oidc, issuer: Issuer, is_sign_in_server: bool) -> Arc<Self> {
+        let oidc = Arc::new(Self { config, issuer, is_sign_in_server, verified: Mutex::default() });
         let shared = Arc::clone(&oidc);
         tokio::spawn(async move { shared.issuer.keep_fresh().await });
         oidc
@@ -53,16 +61,7 @@ impl Oidc {
 
     /// Whether the claims hold the required ones.
     pub fn admits(&self, claims: &Claims) -> bool {
-        self.config.required_claims.iter().all(|(name, required)| {
-            let is_required = |value: &Value| match value {
-                Value::String(text) => text == required,
-                Value::Bool(_) | Value::Number(_) => {
-                    required.parse().is_ok_and(|it: Value| it == *value)
-                }
-                _ => false,
-            };
-            claims.get(name).is_some_and(|claim| members(claim).iter().any(is_required))
-        })
+        self.config.required_claims.iter().all(|(name, value)| has_claim(claims, name, value))
     }
 
     pub(super) async fn authenticate(&self, token: &str) -> Result<Caller, CallRefusal> {
@@ -86,7 +85,13 @@ impl Oidc {
         let key_version = self.issuer.key_version();
         let claims = self.verify(token).await?;
         let expiry = expiry(&claims);
-        let caller = Caller::bearer(token, claims, self.config.scope_claim.as_deref());
+        let caller = if self.is_sign_in_server {
+            let access = claims.get(Access::CLAIM).and_then(|it| Access::deserialize(it).ok());
+            let access = access.ok_or_else(|| invalid_token("it names no role"))?;
+            Caller::member(token, claims, access)
+        } else {
+            Caller::bearer(token, claims, self.config.scope_claim.as_deref())
+        };
         let mut verified = lock(&self.verified);
         if verified.len() >= MAX_REMEMBERED_TOKENS {
             verified.clear();
@@ -104,7 +109,7 @@ impl Oidc {
             "it is meant for another audience"
         } else if !self.admits(&claims) {
             "it lacks a claim that this installation requires"
-        } else if is_id_token(&claims) && !accept_id_tokens {
+        } else if is_id_token(&claims) && !accept_id_tokens && !self.is_sign_in_server {
             "it is an ID token; send the access token"
         } else if claims.contains_key("cnf") {
             "it is bound to a key, and only bearer tokens are taken"

@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use call::Failure;
 use countersign_contract::config::RuntimeConfig;
 use countersign_contract::{Binding, Digest, Pack, Schema, Skill, Snapshot};
-use countersign_upstream::{self as upstream, Backend, Reply};
+use countersign_upstream::{self as upstream, Backend, ProviderTokens, Reply};
 use http::HeaderMap;
 pub use limits::Limits;
 pub use restrictions::Enforcer;
@@ -226,9 +226,13 @@ impl Executor {
 }
 
 fn backends(config: &RuntimeConfig, secrets: &Secrets) -> Result<BTreeMap<String, Backend>, Error> {
+    let provider = config.sign_in.as_ref().and_then(|sign_in| {
+        let key = secrets.get(&sign_in.key.as_ref()?.name)?;
+        Some(ProviderTokens::new(&sign_in.server_url, &config.installation_id, key))
+    });
     let backends = config.backends.iter().map(|(source, backend)| {
         let secret = backend.secret_ref.as_ref().and_then(|secret| secrets.get(&secret.name));
-        match Backend::new(&backend.spec, secret) {
+        match Backend::with_provider(&backend.spec, secret, provider.clone()) {
             Ok(backend) => Ok((source.clone(), backend)),
             Err(error) => Err(Error::ConfigureBackend(source.clone(), error)),
         }

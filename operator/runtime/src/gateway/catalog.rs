@@ -119,12 +119,13 @@ impl Catalog {
         let named = self.executor.find(caller, query).ok();
         let others = ranked.iter().filter_map(|(position, _)| tools.get(*position));
         let found = named.into_iter().chain(others.filter(|tool| tool.name != query));
-        let found =
-            found.filter(|tool| is_offered(tool) && pack.is_none_or(|it| it == tool.pack));
+        let found = found.filter(|tool| is_offered(tool) && pack.is_none_or(|it| it == tool.pack));
         let helpful = ranked.iter().filter(|(_, score)| *score >= SKILL_SHARE * best);
         let helpful =
             helpful.filter_map(|(position, _)| skills.get(position.checked_sub(tools.len())?));
-        let helpful = helpful.filter(|skill| is_for(caller, skill) && (pack.is_none() || skill.pack.as_deref() == pack));
+        let helpful = helpful.filter(|skill| {
+            is_for(caller, skill) && (pack.is_none() || skill.pack.as_deref() == pack)
+        });
         (found.map(Arc::as_ref).collect(), helpful.collect())
     }
 

@@ -106,7 +106,7 @@ impl EvidenceLog {
 }
 
 fn own_only(caller: &Caller) -> Option<String> {
-    (!caller.holds(READ_ALL_SCOPE)).then(|| caller.id().to_owned())
+    (!caller.was_granted(READ_ALL_SCOPE)).then(|| caller.id().to_owned())
 }
 
 fn lines(page: &[Evidence]) -> Bytes {

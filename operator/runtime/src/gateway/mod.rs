@@ -126,7 +126,7 @@ impl Gateway {
             executor: executor.clone(),
             store: store.clone(),
             signer,
-            sign_in: SignIn::new(oidc, secrets),
+            sign_in: SignIn::new(oidc, config, secrets),
             lifetime: lifetimes.approval.map_or(APPROVAL_LIFETIME, |set| set.0),
         });
         let worker = Arc::new(Worker {

@@ -1,13 +1,12 @@
 //! Modes, and who may start a root action.
 
 use countersign_contract::Snapshot;
+use countersign_contract::config::DEFAULT_TIER;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::auth::Caller;
 use crate::refusal::{CallRefusal, Code};
-
-const DEFAULT_TIER: &str = "owner";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

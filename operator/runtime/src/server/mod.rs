@@ -1,6 +1,7 @@
 //! Starting, serving and stopping.
 
 mod body;
+mod browsers;
 mod listen;
 mod resource;
 mod routes;
@@ -74,7 +75,7 @@ pub async fn serve(config: RuntimeConfig, options: Options) -> Result<(), Error>
     let config = Arc::new(config);
     let telemetry = Telemetry::start(&config)?;
     let secrets = Secrets::mounted(&config);
-    let authenticator = Authenticator::new(config.auth.as_ref(), &secrets)?;
+    let authenticator = Authenticator::new(&config, &secrets)?;
     let executor = Arc::new(Executor::new(config, &secrets, Arc::clone(&telemetry))?);
     let gateway = Gateway::new(gateway::Context {
         executor: Arc::clone(&executor),

@@ -20,7 +20,7 @@ pub(super) fn metadata(executor: &Executor, oidc: &Oidc, base_url: &str) -> Valu
     let of_tools: BTreeSet<_> = executor.tools().iter().flat_map(|tool| &tool.scopes).collect();
     if !oidc.scopes.is_empty() {
         metadata["scopes_supported"] = json!(oidc.scopes);
-    } else if !of_tools.is_empty() {
+    } else if !of_tools.is_empty() && executor.config().sign_in.is_none() {
         metadata["scopes_supported"] = json!(of_tools);
     }
     metadata

@@ -11,11 +11,11 @@ use countersign_contract::OPEN_METRICS;
 use countersign_contract::config::Enforcement;
 use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::request::Parts;
-use http::{Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use super::{body, listen, resource};
+use super::{body, browsers, listen, resource};
 use crate::address::{self, BaseUrl, RequestAddress};
 use crate::auth::{Authenticator, Caller};
 use crate::executor::Executor;
@@ -65,12 +65,23 @@ impl Routes {
         request: Request<Incoming>,
     ) -> Result<Response, Infallible> {
         let address = RequestAddress::of(request.headers());
+        let path = request.uri().path();
+        let takes_no_cookie = path.starts_with("/mcp") || path.starts_with(resource::METADATA_PATH);
+        let origin = self.listed_origin(request.headers()).filter(|_| takes_no_cookie).cloned();
+        if let Some(origin) = origin.clone().filter(|_| request.method() == Method::OPTIONS) {
+            let mut response = browsers::preflight();
+            browsers::show_to(origin, &mut response);
+            return Ok(response);
+        }
         let mut response = self.route(request).await.unwrap_or_else(|refusal| {
             self.telemetry.turned_away(&refusal);
             refusal.into_response()
         });
         if response.status().is_client_error() {
             self.point_to_sign_in(&mut response, &address);
+        }
+        if let Some(origin) = origin {
+            browsers::show_to(origin, &mut response);
         }
         if self.closing.load(Ordering::Relaxed) {
             response = listen::last(response);
@@ -132,7 +143,9 @@ impl Routes {
         mut body: Incoming,
     ) -> Result<(Caller, Bytes), CallRefusal> {
         let admitted = async {
-            address::check_origin(&head.headers, self.public_url())?;
+            if self.listed_origin(&head.headers).is_none() {
+                address::check_origin(&head.headers, self.public_url())?;
+            }
             let caller = self.authenticator.authenticate(&head.headers).await?;
             let limits = self.executor.limits();
             limits.pace()?;
@@ -161,6 +174,10 @@ impl Routes {
         if let Some(whole) = resource::challenge(challenge, oidc.config(), &base) {
             *challenge = whole;
         }
+    }
+
+    fn listed_origin<'a>(&self, headers: &'a HeaderMap) -> Option<&'a HeaderValue> {
+        address::listed_origin(headers, &self.executor.config().sign_in.as_ref()?.allowed_origins)
     }
 
     fn public_url(&self) -> Option<&str> {

@@ -14,8 +14,9 @@ use countersign_contract::config::{AuthKind, BackendAuth, BackendSpec, IdentityH
 use headers::Headers;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue};
-use oauth::Grants;
+pub use oauth::ProviderTokens;
 pub(crate) use oauth::client_authorization;
+use oauth::{ClientSecret, Grants};
 use proof::Credential;
 pub(crate) use proof::Proof;
 use serde_json::Value;
@@ -41,8 +42,13 @@ enum Own {
 
 /// How a person is passed on.
 enum Person {
-    Header { name: HeaderName, claim: String },
-    Exchange(Grants),
+    Header {
+        name: HeaderName,
+        claim: String,
+    },
+    Exchange(Arc<Grants>),
+    /// The backend takes provider tokens, and this customer has no sign-in.
+    Impossible,
 }
 
 impl Credentials {
@@ -58,13 +64,15 @@ impl Credentials {
                 AuthKind::Bearer | AuthKind::Basic => {}
             }
         }
-        match spec.identity.as_ref().map(|identity| (&identity.header, &identity.token_exchange)) {
-            None => Ok(()),
-            Some((Some(header), None)) => header_name(&header.name).map(drop),
-            Some((None, Some(exchange))) => Origin::of(&parse_url(&exchange.token_url)?).map(drop),
-            Some(_) => {
-                Err(ErrorKind::Configure("identity takes either header or tokenExchange").into())
-            }
+        let Some(identity) = &spec.identity else { return Ok(()) };
+        match (&identity.header, &identity.token_exchange, &identity.provider_token) {
+            (Some(header), None, None) => header_name(&header.name).map(drop),
+            (None, Some(exchange), None) => Origin::of(&parse_url(&exchange.token_url)?).map(drop),
+            (None, None, Some(_)) => Ok(()),
+            _ => Err(ErrorKind::Configure(
+                "identity takes either header or tokenExchange or providerToken",
+            )
+            .into()),
         }
     }
 
@@ -79,6 +87,7 @@ impl Credentials {
         spec: &BackendSpec,
         keys: &Keys,
         http: &Client,
+        provider: Option<&ProviderTokens>,
         redactor: &mut Redactor,
     ) -> Result<Self, Error> {
         let headers = shared(headers::resolve(spec, Some(keys), redactor)?);
@@ -94,8 +103,11 @@ impl Credentials {
                 let fields = exchange.audience.iter().map(|it| ("audience".into(), it.clone()));
                 let grants =
                     reader.grants(&exchange.token_url, &exchange.scopes, fields.collect())?;
-                Some(Person::Exchange(grants))
+                Some(Person::Exchange(Arc::new(grants)))
             }
+            _ if spec.uses_provider_token() => Some(
+                provider.map_or(Person::Impossible, |tokens| Person::Exchange(tokens.0.clone())),
+            ),
             _ => None,
         };
         Ok(Self { own, headers, person })
@@ -115,6 +127,9 @@ impl Credentials {
             }
             Some((Person::Header { name, claim }, subject)) => {
                 Some((name.clone(), claim_value(subject, claim)?))
+            }
+            Some((Person::Impossible, _)) => {
+                return Err(ErrorKind::Configure("providerToken needs auth.signIn").into());
             }
             None => None,
         };
@@ -185,7 +200,7 @@ impl SecretReader<'_> {
             http: self.http.clone(),
             token_url: token_url.to_owned(),
             client_id: self.secret("clientId")?,
-            client_secret: self.secret("clientSecret")?,
+            client_secret: ClientSecret::Fixed(self.secret("clientSecret")?),
             secret_in_form: false.into(),
             fields,
             tokens: SubjectCache::default(),

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use countersign_contract::config::sign_in_paths;
 use http::{HeaderValue, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{SubjectCache, basic, sensitive};
 use crate::request::percent;
-use crate::{Client, Error, ErrorKind, Reply};
+use crate::{Client, Error, ErrorKind, Reply, Secret};
 
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
@@ -53,12 +54,37 @@ pub(super) struct Grants {
     pub(super) http: Client,
     pub(super) token_url: String,
     pub(super) client_id: String,
-    pub(super) client_secret: String,
+    pub(super) client_secret: ClientSecret,
     /// How the endpoint last took the secret.
     pub(super) secret_in_form: AtomicBool,
     /// What every request adds to its grant, such as `scope` and `audience`.
     pub(super) fields: Vec<(String, String)>,
     pub(super) tokens: SubjectCache<Token>,
+}
+
+pub(super) enum ClientSecret {
+    Fixed(String),
+    /// The key of a runtime at the sign-in server, which may be replaced while it runs.
+    SignInKey(Secret),
+}
+
+/// People's own tokens, as the sign-in server hands them to one customer's runtime. Clones share
+/// the tokens.
+#[derive(Clone)]
+pub struct ProviderTokens(pub(super) Arc<Grants>);
+
+impl ProviderTokens {
+    pub fn new(server_url: &str, installation_id: &str, key: Secret) -> Self {
+        Self(Arc::new(Grants {
+            http: Client::new(),
+            token_url: format!("{server_url}{}", sign_in_paths::TOKEN),
+            client_id: installation_id.to_owned(),
+            client_secret: ClientSecret::SignInKey(key),
+            secret_in_form: false.into(),
+            fields: Vec::new(),
+            tokens: SubjectCache::default(),
+        }))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -94,6 +120,11 @@ impl Grants {
         form.extend(self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let asked = Instant::now();
         let (status, answer) = self.ask_either_way(&form).await?;
+        if matches!(self.client_secret, ClientSecret::SignInKey(_))
+            && answer.error.as_deref() == Some("invalid_grant")
+        {
+            return Err(ErrorKind::Identity("this sign-in has ended; sign in again".into()).into());
+        }
         let token = answer.access_token.as_deref().filter(|t| status.is_success() && !t.is_empty());
         let Some(authorization) = token.and_then(|token| sensitive("Bearer ", token.as_bytes()))
         else {
@@ -129,7 +160,13 @@ impl Grants {
         form: &[(&str, &str)],
         secret_in_form: bool,
     ) -> Result<(StatusCode, TokenResponse), Error> {
-        let (id, secret) = (self.client_id.as_str(), self.client_secret.as_str());
+        let secret = match &self.client_secret {
+            ClientSecret::Fixed(secret) => secret.clone(),
+            ClientSecret::SignInKey(key) => {
+                String::from_utf8_lossy(&key.whole("token").unwrap_or_default()).into_owned()
+            }
+        };
+        let (id, secret) = (self.client_id.as_str(), secret.as_str());
         let reply = if secret_in_form {
             let form = [form, &[("client_id", id), ("client_secret", secret)]].concat();
             self.http.post_form(&self.token_url, &form, None).await

@@ -56,17 +56,24 @@ pub struct CodeFlow<'a> {
     pub redirect_uri: String,
     /// Whether a session that is still open at the issuer does not count.
     pub needs_fresh_login: bool,
+    /// Given, when the issuer is a product's sign-in server.
+    pub page: Option<Page<'a>>,
+}
+
+/// A sign-in server answers with no ID token, but an access token for one page of one customer.
+pub struct Page<'a> {
+    pub customer: &'a str,
+    pub audience: String,
 }
 
 pub struct SignedIn {
-    /// Those of her ID token.
     pub claims: Claims,
     pub access_token: String,
 }
 
 #[derive(Deserialize)]
 struct Tokens {
-    id_token: String,
+    id_token: Option<String>,
     #[serde(default)]
     access_token: String,
 }
@@ -96,6 +103,7 @@ impl CodeFlow<'_> {
             // `max_age` obliges the issuer to say when she signed in.
             url.query_pairs_mut().extend_pairs([("prompt", "login"), ("max_age", "0")]);
         }
+        url.query_pairs_mut().extend_pairs(self.page.iter().map(|it| ("customer", it.customer)));
         Ok(url.into())
     }
 
@@ -109,14 +117,28 @@ impl CodeFlow<'_> {
         if !bool::from(attempt.state.as_bytes().ct_eq(state.as_bytes())) {
             return Ok(None);
         }
-        let Some(tokens) = self.exchange(attempt, code).await? else { return Ok(None) };
-        let claims = self.issuer.verify(&tokens.id_token, Some(self.client_id)).await?;
-        if self.needs_fresh_login && !attempt.saw_the_login(&claims) {
-            tracing::warn!("an ID token has no auth_time, or one from an earlier sign-in");
+        let Some(Tokens { id_token, access_token }) = self.exchange(attempt, code).await? else {
+            return Ok(None);
+        };
+        let (claims, is_of_attempt) = match (&self.page, id_token) {
+            // PKCE ties it to the attempt.
+            (Some(page), _) => {
+                (self.issuer.verify(&access_token, Some(&page.audience)).await?, true)
+            }
+            (None, Some(id_token)) => {
+                let claims = self.issuer.verify(&id_token, Some(self.client_id)).await?;
+                let has_nonce = claims.get("nonce").and_then(Value::as_str) == Some(&attempt.nonce);
+                (claims, has_nonce)
+            }
+            (None, None) => return Err(unanswered("token", "it gave no ID token")),
+        };
+        // A sign-in server can tell the time of a login only if its provider does.
+        let is_untold = self.page.is_some() && !claims.contains_key("auth_time");
+        if self.needs_fresh_login && !is_untold && !attempt.saw_the_login(&claims) {
+            tracing::warn!("a token has no auth_time, or one from an earlier sign-in");
             return Ok(None);
         }
-        let is_of_attempt = claims.get("nonce").and_then(Value::as_str) == Some(&attempt.nonce);
-        Ok(is_of_attempt.then_some(SignedIn { claims, access_token: tokens.access_token }))
+        Ok(is_of_attempt.then_some(SignedIn { claims, access_token }))
     }
 
     /// Her claims, with what the issuer tells only at its userinfo endpoint.
@@ -155,9 +177,10 @@ impl CodeFlow<'_> {
             Some("invalid_client" | "unauthorized_client") => {
                 Err(Error::unusable("the issuer does not accept this page's client"))
             }
-            _ => serde_json::from_value(answer).map(Some).map_err(|_| {
-                unanswered("token", &format!("HTTP {} and no ID token", reply.status))
-            }),
+            _ => match serde_json::from_value(answer) {
+                Ok(tokens) if reply.status.is_success() => Ok(Some(tokens)),
+                _ => Err(unanswered("token", &format!("HTTP {} and no token", reply.status))),
+            },
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use countersign_contract::config::sign_in_paths;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Header, Validation, get_current_timestamp};
 use serde_json::Value;
@@ -50,6 +51,18 @@ impl Issuer {
             fetches: 0.into(),
             fetching: None.into(),
         }
+    }
+
+    /// A product's sign-in server, which browsers reach at its name and we at `server_url`.
+    pub fn sign_in_server(name: &str, server_url: &str) -> Self {
+        let metadata = Metadata {
+            issuer: name.to_owned(),
+            jwks_uri: format!("{server_url}{}", sign_in_paths::JWKS),
+            authorization_endpoint: Some(format!("{name}{}", sign_in_paths::AUTHORIZE)),
+            token_endpoint: Some(format!("{server_url}{}", sign_in_paths::TOKEN)),
+            ..Metadata::default()
+        };
+        Self { known: Some(Arc::new(metadata)), ..Self::new(name, Client::new()) }
     }
 
     /// The client that trusts the issuer's certificate.

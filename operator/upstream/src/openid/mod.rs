@@ -10,7 +10,7 @@ mod code_flow;
 mod issuer;
 mod published;
 
-pub use code_flow::{Attempt, CodeFlow, SignedIn};
+pub use code_flow::{Attempt, CodeFlow, Page, SignedIn};
 pub use issuer::{Issuer, expiry};
 pub use published::{FetchError, Metadata, Published};
 use serde_json::{Map, Value};

@@ -107,7 +107,10 @@ async fn discover(client: &Client, issuer: &str) -> Result<Metadata, FetchError>
         .or(Err(first))
 }
 
-async fn get<T: serde::de::DeserializeOwned>(client: &Client, url: String) -> Result<T, FetchError> {
+async fn get<T: serde::de::DeserializeOwned>(
+    client: &Client,
+    url: String,
+) -> Result<T, FetchError> {
     match client.get(&url).await {
         Ok(json) => serde_json::from_slice(&json).map_err(|error| FetchError::Parse(url, error)),
         Err(error) => Err(FetchError::Fetch(url, error)),

@@ -70,7 +70,8 @@ impl Approvals {
         if !self.sign_in.knows_tier(tier) {
             let message = format!(
                 "This root action needs an approval, and nobody here can give one. Ask the vendor \
-                 to set the Installation's auth.oidc.client and auth.oidc.tiers.{tier}."
+                 to set the Installation's {}.",
+                self.sign_in.settings_for(tier)
             );
             return Err(refusal(&message).with(json!({"tier": tier})));
         }
@@ -187,7 +188,8 @@ async fn signed_in(
     else {
         return Err(Problem::NotSignedIn(approval.id));
     };
-    let Some(claims) = approvals.sign_in.redeem(&attempt, &callback.state, &code, &base).await? else {
+    let Some(claims) = approvals.sign_in.redeem(&attempt, &callback.state, &code, &base).await?
+    else {
         return Err(Problem::NotSignedIn(approval.id));
     };
     let Question { tier, .. } = stored(&approval.question)?;
