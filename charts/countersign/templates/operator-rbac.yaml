@@ -31,13 +31,18 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]
-  # It watches their metadata, generates customers' keys and reads discovery credentials.
+  # It watches their metadata, generates keys, hashes runtimes' sign-in keys and reads discovery credentials.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch]
+  # When a Product's signIn is removed.
+  - apiGroups: ["", apps, policy]
+    resources: [services, deployments, poddisruptionbudgets]
+    resourceNames: [countersign-sign-in]
+    verbs: [delete]
   # To annotate them, so that a Block or a rotated Secret arrives at once.
   - apiGroups: [""]
     resources: [pods]

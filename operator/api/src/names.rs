@@ -47,6 +47,13 @@ pub const SIGN_IN_SERVER: &str = "countersign-sign-in";
 /// The Secret that holds the key with which it signs tokens and encrypts the provider's.
 pub const SIGN_IN_KEYS_SECRET: &str = "countersign-sign-in-keys";
 
+/// The port of a runtime's Service, and of the sign-in server's.
+pub const PORT: u16 = 8080;
+
+pub fn service_url(name: &str, namespace: &str, cluster_domain: &str) -> String {
+    format!("http://{name}.{namespace}.svc.{cluster_domain}:{PORT}")
+}
+
 /// The name that `select` gives the Capability for an operation.
 pub fn capability_name(operation: &str) -> String {
     let dashed = operation.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");

@@ -10,6 +10,16 @@ pub fn base_url(url: &str) -> &str {
     url.strip_suffix("/mcp").filter(|base| !base.ends_with(":/")).unwrap_or(url)
 }
 
+/// Where a customer's admins open the portal.
+pub fn portal_page(portal_url: &str, namespace: &str, customer: &str) -> String {
+    format!("{}/s/{namespace}/{customer}", portal_url.trim_end_matches('/'))
+}
+
+/// Where a product's sign-in server sends them back to. No customer can have this name.
+pub fn portal_callback(portal_url: &str, namespace: &str) -> String {
+    portal_page(portal_url, namespace, "_callback")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

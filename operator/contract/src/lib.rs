@@ -27,7 +27,7 @@ pub use catalog::{Catalog, READER};
 pub use curation::{ArgumentRule, Curation, CurationError, Fields, ResponseRule, graph};
 pub use digest::Digest;
 pub use duration::Duration;
-pub use endpoint::{OPEN_METRICS, base_url};
+pub use endpoint::{OPEN_METRICS, base_url, portal_callback, portal_page};
 pub use operation::{EarlierReading, Operation, Risk, RiskCounts};
 pub use package::{FrozenPackage, Pack, RESERVED_TOOL_NAMES, Skill};
 pub use schema::Schema;

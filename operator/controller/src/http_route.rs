@@ -17,7 +17,28 @@ pub(crate) struct HttpRouteSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Rule {
+    pub matches: Vec<Match>,
     pub backend_refs: Vec<BackendRef>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Match {
+    path: PathMatch,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct PathMatch {
+    #[serde(rename = "type")]
+    kind: String,
+    value: String,
+}
+
+impl Match {
+    pub(crate) fn prefix(prefix: &str) -> Self {
+        Self { path: PathMatch { kind: "PathPrefix".into(), value: prefix.into() } }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub(crate) use countersign_api::names::PORT;
 use countersign_api::names::{INSTALLATION_LABEL, MANAGED_BY};
 use countersign_api::resources::Installation;
 use jiff::Timestamp;
@@ -10,7 +11,6 @@ use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
 
-pub(crate) const PORT: u16 = 8080;
 pub(crate) const METRICS_PORT: u16 = 9090;
 const REFRESH_ANNOTATION: &str = "countersign.dev/refreshed";
 

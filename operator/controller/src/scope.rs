@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use countersign_api::names::service_url;
 use kube::Api;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -46,6 +47,10 @@ impl Scope {
         K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
     {
         Api::namespaced(self.context.client.clone(), &self.namespace)
+    }
+
+    pub(crate) fn service_url(&self, name: &str) -> String {
+        service_url(name, &self.namespace, &self.context.options.cluster_domain)
     }
 
     pub(crate) async fn next_turn(&self) {

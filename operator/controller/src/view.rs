@@ -29,7 +29,7 @@ pub(crate) struct View {
     pub config_maps: Named<PartialObjectMeta<ConfigMap>>,
     /// Of every one in the namespace.
     pub secrets: Named<PartialObjectMeta<Secret>>,
-    /// The ConfigMaps that hold customers' restrictions.
+    /// The ConfigMaps that hold customers' restrictions, and the sign-in server's customers.
     pub restrictions: Named<ConfigMap>,
     pub deployments: Named<Deployment>,
     pub services: Named<Service>,
@@ -132,6 +132,7 @@ cached! {
         ..shelf!(objects.records, AuditRecord::from_stored)
     },
     Deployment => shelf!(deployments),
+    ConfigMap => shelf!(restrictions),
     Service => shelf!(services),
     PodDisruptionBudget => shelf!(disruption_budgets),
     NetworkPolicy => shelf!(network_policies),
@@ -140,7 +141,7 @@ cached! {
 }
 
 pub(crate) const TOMBSTONES: &Shelf<ConfigMap> = &shelf!(tombstones);
-pub(crate) const RESTRICTIONS: &Shelf<ConfigMap> = &shelf!(restrictions);
+pub(crate) const RESTRICTIONS: &Shelf<ConfigMap> = ConfigMap::SHELF;
 pub(crate) const SECRETS: &Shelf<PartialObjectMeta<Secret>> = &shelf!(secrets, parse_metadata);
 pub(crate) const CONFIG_MAPS: &Shelf<PartialObjectMeta<ConfigMap>> = &Shelf {
     matters: |view, map, _| map.labels().contains_key(ROLE_LABEL) || view.reads(&map.name_any()),

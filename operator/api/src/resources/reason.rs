@@ -10,6 +10,9 @@ pub const OUTDATED: &str = "Outdated";
 /// On an Installation that has or needs a store.
 pub const STORE_READY: &str = "StoreReady";
 
+/// On a Product that has a sign-in server.
+pub const SIGN_IN_READY: &str = "SignInReady";
+
 /// What an object's reason means for whoever waits on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

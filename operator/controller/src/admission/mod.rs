@@ -9,6 +9,8 @@ mod references;
 mod request;
 mod review;
 mod rights;
+#[cfg(test)]
+mod rights_tests;
 mod server;
 mod stamping;
 #[cfg(test)]

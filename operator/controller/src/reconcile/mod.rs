@@ -35,7 +35,7 @@ use crate::requests::{Error, during};
 use crate::scope::Scope;
 use crate::stops::Stops;
 use crate::view::View;
-use crate::workload::Workloads;
+use crate::workload::{SignInWorkload, Workloads};
 use crate::{election, finalizer};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
@@ -53,6 +53,7 @@ pub(crate) struct Reconciler {
     bundles: Bundles,
     deletions: Deletions,
     workloads: Workloads,
+    sign_in: SignInWorkload,
     counts: ObjectCounts,
 }
 
@@ -70,6 +71,7 @@ impl Reconciler {
             bundles: Bundles::default(),
             deletions: Deletions::default(),
             workloads: Workloads::default(),
+            sign_in: SignInWorkload::default(),
         }
     }
 
@@ -117,6 +119,7 @@ impl Reconciler {
             return Err(error);
         }
         let installations = workloads.sync(scope, &view, &outcome, stops).await;
+        let sign_in = self.sign_in.sync(scope, &view, &outcome).await;
         let shown = statuses.write_objects(installations, sources, storage).await;
         records::announce(scope, &view.objects, &outcome).await;
         let cleared = self.deletions.clear_tombstones(scope, &outcome).await;
@@ -124,7 +127,7 @@ impl Reconciler {
         let roots = sources.archives().chain(self.checkpoints.archive());
         let collected = storage.collect_garbage(scope, &view, &outcome, roots).await;
         let result = held.and(shown).and(cleared).and(collected);
-        statuses.write_products(result.as_ref().err(), stops, counts).await?;
+        statuses.write_products(result.as_ref().err(), sign_in, stops, counts).await?;
         result
     }
 

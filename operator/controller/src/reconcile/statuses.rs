@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use countersign_api::decide::{CapabilityEvaluation, Publication};
 use countersign_api::resources::{
     Applied, ApprovalStatus, CapabilityStatus, Condition, InstallationStatus, Observed,
-    PackageStatus, Product, ProductStatus, READY, Reason, abridged,
+    PackageStatus, Product, ProductStatus, READY, Reason, SIGN_IN_READY, abridged,
 };
 use countersign_api::{Objects, Outcome};
 use futures::FutureExt;
@@ -86,6 +86,7 @@ impl<'a> Statuses<'a> {
     pub(super) async fn write_products(
         mut self,
         failure: Option<&Error>,
+        sign_in: Option<Condition>,
         stops: &Stops,
         counts: &mut ObjectCounts,
     ) -> Result<(), Error> {
@@ -105,8 +106,13 @@ impl<'a> Statuses<'a> {
                 condition = confirmation.or(refusal.unwrap_or(condition), was_ready);
             }
             let unreadable = outcome.ledger.unreadable() as u32;
+            let mut observed = Observed::new(product.metadata.generation, &condition);
+            let is_ruling = outcome.products[name].decision.is_some();
+            if let Some(sign_in) = sign_in.as_ref().filter(|_| is_ruling) {
+                observed = observed.with(SIGN_IN_READY, sign_in.is_ready(), sign_in);
+            }
             let status = ProductStatus {
-                observed: Observed::new(product.metadata.generation, &condition),
+                observed,
                 operator_key: Some(scope.context.sealer.public_key().to_owned()),
                 portal_url: scope.context.options.portal_url.clone(),
                 capabilities: Some(outcome.capabilities.len() as u32),

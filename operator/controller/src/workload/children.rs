@@ -1,4 +1,4 @@
-//! Applies a customer's objects, and only when they differ. What others add to them is left alone.
+//! Applies an owner's objects, and only when they differ. What others add to them is left alone.
 
 use std::any::TypeId;
 use std::collections::HashMap;
@@ -13,47 +13,58 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::customer::{Customer, refused};
-use crate::pods;
+use super::owner::{Owner, refused};
 use crate::requests::delete;
 use crate::view::Cached;
 
 /// Shows when a field has left the manifest, which comparing with the live object cannot.
 const APPLIED_ANNOTATION: &str = "countersign.dev/applied";
 
-/// For each kind, the manifest and the live version that are known to agree.
+/// For each kind and name, the manifest and the live version that are known to agree.
 #[derive(Default)]
-pub(super) struct Children(HashMap<TypeId, (Digest, Option<String>)>);
+pub(super) struct Children(HashMap<(TypeId, String), (Digest, Option<String>)>);
 
 impl Children {
-    /// Each child has the customer's name. With no manifest, the customer should not have one.
+    /// For a child that has its owner's name.
     pub(super) async fn ensure<K>(
         &mut self,
-        customer: Customer<'_>,
+        owner: &Owner<'_>,
         manifest: Option<K>,
     ) -> Result<(), Condition>
     where
         K: Cached + Clone + Debug + Serialize + DeserializeOwned,
     {
-        let Customer { scope, view, name, plan, .. } = customer;
+        self.ensure_named(owner, owner.name, manifest).await
+    }
+
+    /// With no manifest, the owner should not have that child.
+    pub(super) async fn ensure_named<K>(
+        &mut self,
+        owner: &Owner<'_>,
+        name: &str,
+        manifest: Option<K>,
+    ) -> Result<(), Condition>
+    where
+        K: Cached + Clone + Debug + Serialize + DeserializeOwned,
+    {
+        let Owner { scope, view, .. } = owner;
         let (live, kind) = ((K::SHELF.get)(view).get(name), K::kind(&()));
+        let key = (TypeId::of::<K>(), name.to_owned());
         let refused = |error| refused(&kind, &error);
         let Some(mut manifest) = manifest else {
-            return match live.filter(|live| pods::is_owned_by(live.as_ref(), &plan.installation)) {
+            return match live.filter(|live| owner.owns(live.as_ref())) {
                 Some(_) => delete(&scope.api::<K>(), name).await.map_err(refused),
                 None => Ok(()),
             };
         };
         let mut agreed = (Digest::of(&manifest), live.and_then(|live| live.resource_version()));
-        if live.is_some() && self.0.get(&TypeId::of::<K>()) == Some(&agreed) {
+        if live.is_some() && self.0.get(&key) == Some(&agreed) {
             return Ok(());
         }
         let mut annotations = manifest.annotations().clone();
         annotations.insert(APPLIED_ANNOTATION.to_owned(), agreed.0.to_string());
-        *manifest.meta_mut() = ObjectMeta {
-            annotations: Some(annotations),
-            ..pods::child_metadata(&plan.installation, name)
-        };
+        *manifest.meta_mut() =
+            ObjectMeta { annotations: Some(annotations), ..owner.child_metadata(name) };
         if !live.is_some_and(|live| is_within(&json!(manifest), &json!(live))) {
             let api = scope.api::<K>();
             let existing = if live.is_none() {
@@ -63,7 +74,7 @@ impl Children {
             };
             if existing.is_some_and(|other| !other.labels().contains_key(INSTALLATION_LABEL)) {
                 return Err(Reason::NameTaken.because(format!(
-                    "the {kind} {name} is not Countersign's; delete it, or give the Installation another name"
+                    "the {kind} {name} is not Countersign's; delete it, or give an Installation of that name another"
                 )));
             }
             let parameters = PatchParams::apply(FIELD_MANAGER).force();
@@ -72,7 +83,7 @@ impl Children {
             agreed.1 = applied.resource_version();
             scope.context.cache.put(applied);
         }
-        self.0.insert(TypeId::of::<K>(), agreed);
+        self.0.insert(key, agreed);
         Ok(())
     }
 }

@@ -2,10 +2,8 @@
 
 use countersign_api::Outcome;
 use countersign_api::decide::Plan;
-use countersign_api::resources::{Condition, Reason};
 
-use crate::pods::PORT;
-use crate::requests::explain;
+use super::owner::Owner;
 use crate::scope::Scope;
 use crate::view::View;
 
@@ -18,19 +16,12 @@ pub(super) struct Customer<'a> {
     pub plan: &'a Plan,
 }
 
-impl Customer<'_> {
-    pub(super) fn service_url(self) -> String {
-        let Scope { namespace, context, .. } = self.scope;
-        format!("http://{}.{namespace}.svc.{}:{PORT}", self.name, context.options.cluster_domain)
+impl<'a> Customer<'a> {
+    pub(super) fn owner(self) -> Owner<'a> {
+        Owner::new(self.scope, self.view, self.name, self.plan.installation.as_ref())
     }
-}
 
-pub(super) fn refused(kind: &str, error: &kube::Error) -> Condition {
-    let why = match error {
-        kube::Error::Api(status) if status.code == 404 => {
-            "the cluster does not have that kind; install its CRD".to_owned()
-        }
-        other => explain(other),
-    };
-    Reason::WorkloadRefused.because(format!("cannot write the customer's {kind}: {why}"))
+    pub(super) fn service_url(self) -> String {
+        self.scope.service_url(self.name)
+    }
 }

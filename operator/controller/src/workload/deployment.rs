@@ -1,4 +1,6 @@
-//! A customer's Deployment: what it should be, and what a live one says.
+//! A Deployment: what it should be, and what a live one says.
+
+use std::sync::Arc;
 
 use countersign_api::decide::Runtime;
 use countersign_api::resources::InstallationSettings;
@@ -13,14 +15,26 @@ use kube::api::ObjectMeta;
 
 use super::customer::Customer;
 use super::network::pod_selector;
+use super::owner::Owner;
 use super::pod;
+use crate::scope::Scope;
 
 /// Holds the [`plan_hash`].
 pub(super) const PLAN_ANNOTATION: &str = "countersign.dev/plan";
 const PROGRESS_DEADLINE_SECONDS: i32 = 300;
 
 pub(super) fn of(customer: Customer, runtime: &Runtime, image: &str) -> Deployment {
-    let settings = &customer.plan.settings;
+    let annotations = [(PLAN_ANNOTATION.to_owned(), plan_hash(customer, runtime).to_string())];
+    let metadata = ObjectMeta { annotations: Some(annotations.into()), ..ObjectMeta::default() };
+    let template = pod::serving(customer, runtime, image);
+    Deployment { metadata, ..running(customer.name, &customer.plan.settings, template) }
+}
+
+pub(super) fn running(
+    name: &str,
+    settings: &InstallationSettings,
+    template: PodTemplateSpec,
+) -> Deployment {
     let surge = RollingUpdateDeployment {
         max_unavailable: Some(IntOrString::Int(0)),
         max_surge: Some(IntOrString::String("25%".into())),
@@ -37,13 +51,18 @@ pub(super) fn of(customer: Customer, runtime: &Runtime, image: &str) -> Deployme
         revision_history_limit: Some(2),
         progress_deadline_seconds: Some(PROGRESS_DEADLINE_SECONDS),
         strategy: Some(strategy),
-        selector: pod_selector(customer.name),
-        template: pod::serving(customer, runtime, image),
+        selector: pod_selector(name),
+        template,
         ..DeploymentSpec::default()
     };
-    let annotations = [(PLAN_ANNOTATION.to_owned(), plan_hash(customer, runtime).to_string())];
-    let metadata = ObjectMeta { annotations: Some(annotations.into()), ..ObjectMeta::default() };
-    Deployment { metadata, spec: Some(spec), status: None }
+    Deployment { spec: Some(spec), ..Deployment::default() }
+}
+
+/// Past this reconcile's view, which is older than what was just applied.
+pub(super) fn live(owner: &Owner) -> Option<Arc<Deployment>> {
+    let Scope { context, namespace, .. } = owner.scope;
+    let found = context.cache.read(namespace, |view| view.deployments.get(owner.name).cloned());
+    found.filter(|deployment| owner.owns(deployment.as_ref()))
 }
 
 /// `minAvailable: 1` would let a single replica block every node drain.

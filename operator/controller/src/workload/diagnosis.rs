@@ -3,14 +3,17 @@
 
 use std::time::Duration;
 
+use countersign_api::names::INSTALLATION_LABEL;
+use countersign_api::resources::{Condition, Reason};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use tokio::time::Instant;
 
-use super::customer::Customer;
+use super::deployment;
 use crate::job::Job;
 use crate::pods;
+use crate::scope::Scope;
 
 /// Most rolls are over by then, and never have their pods listed.
 const PERIOD: Duration = Duration::from_secs(15);
@@ -31,9 +34,29 @@ pub(super) struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub(super) fn fault(
+    /// Nothing while the roll may yet finish.
+    pub(super) fn failure(
         slot: &mut Option<Self>,
-        customer: Customer,
+        scope: &Scope,
+        name: &str,
+        deployment: Option<&Deployment>,
+    ) -> Option<Condition> {
+        let current = deployment.filter(|deployment| deployment::is_observed(deployment));
+        let failure = current.into_iter().flat_map(deployment::conditions).find(|it| {
+            deployment::is_past_its_deadline(it)
+                || (it.type_ == "ReplicaFailure" && it.status == "True")
+        });
+        let rolling = deployment.filter(|deployment| !deployment::is_rolled_out(deployment));
+        let fault = rolling.and_then(|rolling| Self::fault(slot, scope, name, rolling));
+        let why = fault.or_else(|| failure?.message.clone())?;
+        let message = format!("{why}; see `kubectl describe pods -l {INSTALLATION_LABEL}={name}`");
+        Some(Reason::RolloutFailed.because(message))
+    }
+
+    fn fault(
+        slot: &mut Option<Self>,
+        scope: &Scope,
+        name: &str,
         deployment: &Deployment,
     ) -> Option<String> {
         let generation = deployment.metadata.generation;
@@ -43,9 +66,9 @@ impl Diagnosis {
         if let Some(fault) = Job::collect(&mut diagnosis.job) {
             diagnosis.fault = fault;
         }
-        if customer.scope.is_due(diagnosis.due) {
-            let examine = examine(customer.scope.api(), customer.name.to_owned());
-            diagnosis.job = Some(Job::spawn(&customer.scope.wake, examine));
+        if scope.is_due(diagnosis.due) {
+            let examine = examine(scope.api(), name.to_owned());
+            diagnosis.job = Some(Job::spawn(&scope.wake, examine));
             diagnosis.due = Instant::now() + PERIOD;
         }
         diagnosis.fault.clone()

@@ -49,6 +49,10 @@ async fn has_pods(scope: &Scope, installation: &Decision) -> kube::Result<bool> 
 }
 
 fn job(options: &Options, decision: &Decision, settings: &InstallationSettings) -> Job {
+    let mut layout = Layout::new(settings);
+    for name in settings.serving.store.iter().flat_map(|store| store.secret_names()) {
+        layout.add_secret(name, false);
+    }
     let config = RuntimeConfig {
         product: String::new(),
         installation: decision.object.clone(),
@@ -57,22 +61,18 @@ fn job(options: &Options, decision: &Decision, settings: &InstallationSettings) 
         digest: Digest::of_bytes(&[]),
         package_files: Vec::new(),
         restrictions_file: None,
-        secrets: BTreeMap::new(),
+        secrets: layout.secrets.clone(),
         signing_key: SecretKeyRef { name: signing_key_secret(&decision.object), key: None },
         backends: BTreeMap::new(),
         values: BTreeMap::new(),
         auth: None,
         sign_in: None,
-        sqlite_file: None,
+        sqlite_file: layout.sqlite_file.clone(),
         serving: settings.serving.clone(),
     };
-    let mut layout = Layout::new(config);
-    for name in settings.serving.store.iter().flat_map(|store| store.secret_names()) {
-        layout.add_secret(name, false);
-    }
     let image = settings.image.clone().or(Some(options.runtime_image.clone()));
     let container = Container { image, args: Some(vec!["--erase".into()]), ..Container::default() };
-    let (metadata, mut pod) = layout.into_pod(options, settings, container);
+    let (metadata, mut pod) = layout.into_pod(options, settings, "runtime", &config, container);
     pod.restart_policy = Some("OnFailure".into());
     let spec = JobSpec {
         template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) },

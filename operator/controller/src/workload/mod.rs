@@ -1,4 +1,4 @@
-//! Makes each customer's pods, Service and keys match the plan.
+//! Makes each customer's pods, Service and keys match the plan, and runs the sign-in server.
 
 mod children;
 mod customer;
@@ -7,9 +7,12 @@ mod diagnosis;
 mod erase;
 mod mounts;
 mod network;
+mod owner;
 mod pod;
 mod report;
 mod secrets;
+mod sign_in;
+mod sign_in_customers;
 mod store_probe;
 mod upgrades;
 
@@ -18,17 +21,18 @@ use std::time::Duration;
 
 use countersign_api::Outcome;
 use countersign_api::decide::Runtime;
-use countersign_api::resources::{Condition, InstallationStatus, Reason, some_of};
+use countersign_api::resources::{Condition, InstallationStatus, Reason};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
 use self::children::Children;
-use self::customer::{Customer, refused};
+use self::customer::Customer;
 pub(crate) use self::erase::erase;
 use self::mounts::Mounts;
+use self::owner::refused;
 use self::report::Reporter;
+pub(crate) use self::sign_in::SignInWorkload;
 use self::upgrades::Slot;
-use crate::pods;
 use crate::requests::run_all;
 use crate::scope::Scope;
 use crate::stops::Stops;
@@ -92,12 +96,7 @@ impl Workload {
         if trouble.as_ref().is_some_and(|trouble| trouble.reason != Reason::SecretNotFound) {
             customer.scope.wake_at(Instant::now() + RETRY);
         }
-        // Past this reconcile's view, which is older than what was just applied.
-        let Scope { context, namespace, .. } = customer.scope;
-        let deployment =
-            context.cache.read(namespace, |view| view.deployments.get(customer.name).cloned());
-        let deployment =
-            deployment.filter(|it| pods::is_owned_by(it.as_ref(), &customer.plan.installation));
+        let deployment = deployment::live(&customer.owner());
         if deployment.as_deref().is_none_or(deployment::is_rolled_out) {
             self.upgrade = None;
         }
@@ -106,31 +105,28 @@ impl Workload {
     }
 
     async fn deploy(&mut self, customer: Customer<'_>, runtime: &Runtime) -> Result<(), Condition> {
-        let missing =
-            some_of(runtime.secrets.iter().filter(|it| !customer.view.secrets.contains_key(*it)));
-        if !missing.is_empty() {
+        if let Err(missing) = secrets::check_present(customer.view, &runtime.secrets) {
             self.mounts.update_if_deployed(customer).await?;
-            return Err(
-                Reason::SecretNotFound.because(format!("there is no Secret {missing}; create it"))
-            );
+            return Err(missing);
         }
+        let (owner, settings) = (&customer.owner(), &customer.plan.settings);
         let mut generated = Ok(());
         for name in &runtime.generated_secrets {
-            generated = generated
-                .and(secrets::ensure(customer, name, &runtime.config.installation_id).await);
+            generated =
+                generated.and(secrets::ensure(owner, name, &runtime.config.installation_id).await);
         }
         // Even so: a key that was deleted must leave the pods though no new one can be made.
         self.mounts.update(customer).await?;
         generated.map_err(|error| refused("Secret", &error))?;
 
         let Self { children, upgrade, .. } = self;
-        children.ensure(customer, network::policy(customer)).await?;
-        children.ensure(customer, Some(network::service(customer.name))).await?;
+        children.ensure(owner, network::policy(customer)).await?;
+        children.ensure(owner, Some(network::service(customer.name))).await?;
         if let Some(image) = upgrades::image(customer, runtime, upgrade) {
-            children.ensure(customer, Some(deployment::of(customer, runtime, &image))).await?;
+            children.ensure(owner, Some(deployment::of(customer, runtime, &image))).await?;
         }
-        children.ensure(customer, Some(deployment::disruption_budget(customer.name))).await?;
-        children.ensure(customer, network::ingress(customer)).await?;
-        children.ensure(customer, network::http_route(customer)).await
+        children.ensure(owner, Some(deployment::disruption_budget(customer.name))).await?;
+        children.ensure(owner, network::ingress(owner.name, settings, &["/"])).await?;
+        children.ensure(owner, network::http_route(owner.name, settings, &["/"])).await
     }
 }

@@ -79,7 +79,7 @@ fn secret_versions(Customer { scope, view, name, plan, .. }: Customer) -> Digest
     })
 }
 
-async fn refresh(api: Api<Pod>, installation: String) {
+pub(super) async fn refresh(api: Api<Pod>, installation: String) {
     let refresh_all = async || -> kube::Result<()> {
         for pod in api.list_metadata(&pods::of(&installation)).await? {
             pods::refresh_volumes(&api, &pod.name_any()).await?;

@@ -1,8 +1,9 @@
-//! How calls reach a customer's pods: the Service, a route to it, and a NetworkPolicy.
+//! How calls reach the pods: the Service, a route to it, and a NetworkPolicy.
 
 use std::collections::BTreeMap;
 
 use countersign_api::names::INSTALLATION_LABEL;
+use countersign_api::resources::InstallationSettings;
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::api::networking::v1::{
     HTTPIngressPath, HTTPIngressRuleValue, Ingress, IngressBackend, IngressRule,
@@ -14,7 +15,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
 
 use super::customer::Customer;
-use crate::http_route::{BackendRef, HttpRoute, HttpRouteSpec, Rule};
+use crate::http_route::{BackendRef, HttpRoute, HttpRouteSpec, Match, Rule};
 use crate::pods::{METRICS_PORT, PORT};
 
 pub(super) const PORT_NAME: &str = "http";
@@ -68,15 +69,20 @@ pub(super) fn policy(Customer { scope, name, plan, .. }: Customer) -> Option<Net
     Some(NetworkPolicy { spec: Some(spec), ..NetworkPolicy::default() })
 }
 
-pub(super) fn ingress(Customer { name, plan, .. }: Customer) -> Option<Ingress> {
-    let (given, host) =
-        (plan.settings.route.as_ref()?.ingress.as_ref()?, plan.settings.routed_host()?);
+/// For every path under one of the `prefixes`.
+pub(super) fn ingress(
+    name: &str,
+    settings: &InstallationSettings,
+    prefixes: &[&str],
+) -> Option<Ingress> {
+    let (given, host) = (settings.route.as_ref()?.ingress.as_ref()?, settings.routed_host()?);
     let port = ServiceBackendPort { name: Some(PORT_NAME.into()), number: None };
     let service = IngressServiceBackend { name: name.into(), port: Some(port) };
-    let path = HTTPIngressPath {
-        path: Some("/".into()),
-        path_type: "Prefix".into(),
-        backend: IngressBackend { service: Some(service), resource: None },
+    let path = |prefix: &&str| HTTPIngressPath {
+        path: Some((*prefix).into()),
+        // ingress-nginx refuses a full stop in a path of the type `Prefix`.
+        path_type: if prefix.contains('.') { "ImplementationSpecific" } else { "Prefix" }.into(),
+        backend: IngressBackend { service: Some(service.clone()), resource: None },
     };
     let tls =
         |secret| vec![IngressTLS { hosts: Some(vec![host.clone()]), secret_name: Some(secret) }];
@@ -85,7 +91,7 @@ pub(super) fn ingress(Customer { name, plan, .. }: Customer) -> Option<Ingress> 
         tls: given.tls_secret_name.clone().map(tls),
         rules: Some(vec![IngressRule {
             host: Some(host),
-            http: Some(HTTPIngressRuleValue { paths: vec![path] }),
+            http: Some(HTTPIngressRuleValue { paths: prefixes.iter().map(path).collect() }),
         }]),
         default_backend: None,
     };
@@ -94,11 +100,18 @@ pub(super) fn ingress(Customer { name, plan, .. }: Customer) -> Option<Ingress> 
     Some(Ingress { metadata, spec: Some(spec), status: None })
 }
 
-pub(super) fn http_route(Customer { name, plan, .. }: Customer) -> Option<HttpRoute> {
+pub(super) fn http_route(
+    name: &str,
+    settings: &InstallationSettings,
+    prefixes: &[&str],
+) -> Option<HttpRoute> {
     let spec = HttpRouteSpec {
-        parent_refs: plan.settings.route.as_ref()?.http_route.as_ref()?.parent_refs.clone(),
-        hostnames: vec![plan.settings.routed_host()?],
-        rules: vec![Rule { backend_refs: vec![BackendRef { name: name.into(), port: PORT }] }],
+        parent_refs: settings.route.as_ref()?.http_route.as_ref()?.parent_refs.clone(),
+        hostnames: vec![settings.routed_host()?],
+        rules: vec![Rule {
+            matches: prefixes.iter().map(|prefix| Match::prefix(prefix)).collect(),
+            backend_refs: vec![BackendRef { name: name.into(), port: PORT }],
+        }],
     };
     Some(HttpRoute::new(name, spec))
 }

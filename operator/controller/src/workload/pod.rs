@@ -1,11 +1,13 @@
-//! A runtime's pod. It meets the `restricted` Pod Security level and cannot reach the API server.
+//! The pod of a runtime or the sign-in server. It meets the `restricted` Pod Security level and cannot reach the API server.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use countersign_api::archives::CHUNK_KEY;
 use countersign_api::decide::Runtime;
+use countersign_api::names::SIGN_IN_SERVER;
 use countersign_api::resources::{InstallationSettings, Scheduling};
-use countersign_contract::config::{GLIBC_TUNABLES, RuntimeConfig};
+use countersign_contract::config::GLIBC_TUNABLES;
 use k8s_openapi::api::core::v1::{
     Capabilities, ConfigMapProjection, ConfigMapVolumeSource, Container, ContainerPort,
     DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, HTTPGetAction, KeyToPath,
@@ -17,6 +19,7 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
+use serde::Serialize;
 use serde_json::json;
 
 use super::customer::Customer;
@@ -41,33 +44,34 @@ const DEFAULT_CALL_SECONDS: u64 = 30;
 /// The runtime's own five seconds of serving on, and some to spare.
 const SHUTDOWN_SECONDS: u64 = 15;
 
-/// A pod's volumes, and the configuration that says where they are mounted.
+/// A pod's volumes, and where they are mounted.
+#[derive(Default)]
 pub(super) struct Layout {
-    config: RuntimeConfig,
+    pub secrets: BTreeMap<String, PathBuf>,
+    pub sqlite_file: Option<PathBuf>,
     volumes: Vec<Volume>,
     mounts: Vec<VolumeMount>,
 }
 
 pub(super) fn serving(customer: Customer, runtime: &Runtime, image: &str) -> PodTemplateSpec {
     let settings = &customer.plan.settings;
-    let mut layout = Layout::new(runtime.config.clone());
+    let mut layout = Layout::new(settings);
     // The kubelet empties an optional volume when its Secret is deleted, and starts a pod without
     // it. Otherwise a deleted key would go on working, and keep the next pod from starting.
     runtime.secrets.iter().for_each(|name| layout.add_secret(name, true));
     for name in &runtime.generated_secrets {
         layout.add_secret(name, *name != runtime.config.signing_key.name);
     }
-    layout.add_package(
+    let mut config = runtime.config.clone();
+    config.package_files = layout.add_package(
         &customer.outcome.archives.chunk_names(&runtime.frozen.digest).unwrap_or_default(),
     );
-    layout.add_restrictions(config_map::name(customer.name));
+    config.restrictions_file = Some(layout.add_restrictions(config_map::name(customer.name)));
+    (config.secrets, config.sqlite_file) = (layout.secrets.clone(), layout.sqlite_file.clone());
+    if let Some(sign_in) = &mut config.sign_in {
+        sign_in.server_url = customer.scope.service_url(SIGN_IN_SERVER);
+    }
 
-    let port = |name: &str, port: u16| ContainerPort {
-        name: Some(name.into()),
-        container_port: port.into(),
-        protocol: Some("TCP".into()),
-        ..ContainerPort::default()
-    };
     let container = Container {
         args: Some(vec![
             format!("--listen=0.0.0.0:{PORT}"),
@@ -75,13 +79,11 @@ pub(super) fn serving(customer: Customer, runtime: &Runtime, image: &str) -> Pod
         ]),
         image: Some(image.into()),
         ports: Some(vec![port(PORT_NAME, PORT), port("metrics", METRICS_PORT)]),
-        startup_probe: Some(probe("/readyz", 1, 120)),
-        readiness_probe: Some(probe("/readyz", 10, 3)),
-        liveness_probe: Some(probe("/healthz", 30, 4)),
-        ..Container::default()
+        ..listening()
     };
+    let options = &customer.scope.context.options;
     let (mut metadata, mut spec) =
-        layout.into_pod(&customer.scope.context.options, settings, container);
+        layout.into_pod(options, settings, "runtime", &config, container);
     metadata.labels = Some(pods::labels(customer.name));
     metadata.annotations.get_or_insert_default().extend([
         (PACKAGE_ANNOTATION.into(), runtime.package.clone()),
@@ -92,6 +94,26 @@ pub(super) fn serving(customer: Customer, runtime: &Runtime, image: &str) -> Pod
     let call_seconds = timeout.map_or(DEFAULT_CALL_SECONDS, |timeout| timeout.0.as_secs());
     spec.termination_grace_period_seconds = (call_seconds + SHUTDOWN_SECONDS).try_into().ok();
     PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
+}
+
+/// A container that serves on [`PORT`], and is probed there.
+pub(super) fn listening() -> Container {
+    Container {
+        ports: Some(vec![port(PORT_NAME, PORT)]),
+        startup_probe: Some(probe("/readyz", 1, 120)),
+        readiness_probe: Some(probe("/readyz", 10, 3)),
+        liveness_probe: Some(probe("/healthz", 30, 4)),
+        ..Container::default()
+    }
+}
+
+fn port(name: &str, port: u16) -> ContainerPort {
+    ContainerPort {
+        name: Some(name.into()),
+        container_port: port.into(),
+        protocol: Some("TCP".into()),
+        ..ContainerPort::default()
+    }
 }
 
 fn probe(path: &str, period: i32, failures: i32) -> Probe {
@@ -106,8 +128,8 @@ fn probe(path: &str, period: i32, failures: i32) -> Probe {
 }
 
 impl Layout {
-    pub(super) fn new(config: RuntimeConfig) -> Self {
-        let mut layout = Self { config, volumes: Vec::new(), mounts: Vec::new() };
+    pub(super) fn new(settings: &InstallationSettings) -> Self {
+        let mut layout = Self::default();
         let field_path = format!("metadata.annotations['{CONFIG_ANNOTATION}']");
         let file = DownwardAPIVolumeFile {
             path: "config.json".into(),
@@ -116,16 +138,13 @@ impl Layout {
         };
         let source = DownwardAPIVolumeSource { items: Some(vec![file]), default_mode: None };
         layout.mount("config", Volume { downward_api: Some(source), ..volume("config") });
-        if let Some(claim) = layout.config.serving.store.as_ref().and_then(|it| it.volume.as_ref())
-        {
-            let claim = PersistentVolumeClaimVolumeSource {
-                claim_name: claim.claim_name.clone(),
-                read_only: None,
-            };
+        if let Some(claim) = settings.volume() {
+            let claim =
+                PersistentVolumeClaimVolumeSource { claim_name: claim.to_owned(), read_only: None };
             layout.volumes.push(Volume { persistent_volume_claim: Some(claim), ..volume("store") });
             let (name, mount_path) = ("store".into(), STORE_DIRECTORY.into());
             layout.mounts.push(VolumeMount { name, mount_path, ..VolumeMount::default() });
-            layout.config.sqlite_file = Some(Path::new(STORE_DIRECTORY).join("store.sqlite"));
+            layout.sqlite_file = Some(Path::new(STORE_DIRECTORY).join("store.sqlite"));
         }
         layout
     }
@@ -134,31 +153,37 @@ impl Layout {
         let (secret_name, optional) = (Some(name.into()), is_optional.then_some(true));
         let secret =
             Some(SecretVolumeSource { secret_name, optional, ..SecretVolumeSource::default() });
-        let volume = Volume { secret, ..volume(&format!("secret-{}", self.config.secrets.len())) };
+        let volume = Volume { secret, ..volume(&format!("secret-{}", self.secrets.len())) };
         let directory = self.mount(&format!("secrets/{name}"), volume);
-        self.config.secrets.insert(name.into(), directory);
+        self.secrets.insert(name.into(), directory);
     }
 
-    fn add_package(&mut self, chunks: &[String]) {
+    fn add_package(&mut self, chunks: &[String]) -> Vec<PathBuf> {
         let source = |name: &String| {
             let item = KeyToPath { key: CHUNK_KEY.into(), path: name.clone(), mode: None };
-            let map =
-                ConfigMapProjection { name: name.clone(), items: Some(vec![item]), optional: None };
-            VolumeProjection { config_map: Some(map), ..VolumeProjection::default() }
+            ConfigMapProjection { name: name.clone(), items: Some(vec![item]), optional: None }
         };
-        let projected = ProjectedVolumeSource {
-            sources: Some(chunks.iter().map(source).collect()),
-            default_mode: None,
-        };
-        let directory =
-            self.mount("package", Volume { projected: Some(projected), ..volume("package") });
-        self.config.package_files = chunks.iter().map(|name| directory.join(name)).collect();
+        let directory = self.add_projection("package", chunks.iter().map(source));
+        chunks.iter().map(|name| directory.join(name)).collect()
     }
 
-    fn add_restrictions(&mut self, name: String) {
+    /// Puts the files of several ConfigMaps in one directory.
+    pub(super) fn add_projection(
+        &mut self,
+        name: &str,
+        maps: impl Iterator<Item = ConfigMapProjection>,
+    ) -> PathBuf {
+        let source =
+            |map| VolumeProjection { config_map: Some(map), ..VolumeProjection::default() };
+        let projected =
+            ProjectedVolumeSource { sources: Some(maps.map(source).collect()), default_mode: None };
+        self.mount(name, Volume { projected: Some(projected), ..volume(name) })
+    }
+
+    fn add_restrictions(&mut self, name: String) -> PathBuf {
         let config_map = Some(ConfigMapVolumeSource { name, ..ConfigMapVolumeSource::default() });
         let directory = self.mount("restrictions", Volume { config_map, ..volume("restrictions") });
-        self.config.restrictions_file = Some(directory.join(config_map::KEY));
+        directory.join(config_map::KEY)
     }
 
     fn mount(&mut self, directory: &str, volume: Volume) -> PathBuf {
@@ -179,9 +204,11 @@ impl Layout {
         self,
         options: &Options,
         settings: &InstallationSettings,
+        command: &str,
+        config: &impl Serialize,
         own: Container,
     ) -> (ObjectMeta, PodSpec) {
-        let command = ["runtime".to_owned(), format!("--config={CONFIG_FILE}")];
+        let command = [command.to_owned(), format!("--config={CONFIG_FILE}")];
         let tunables = EnvVar {
             name: "GLIBC_TUNABLES".into(),
             value: Some(GLIBC_TUNABLES.into()),
@@ -236,7 +263,7 @@ impl Layout {
             priority_class_name,
             ..PodSpec::default()
         };
-        let annotations = [(CONFIG_ANNOTATION.to_owned(), json!(self.config).to_string())];
+        let annotations = [(CONFIG_ANNOTATION.to_owned(), json!(config).to_string())];
         (ObjectMeta { annotations: Some(annotations.into()), ..ObjectMeta::default() }, spec)
     }
 }

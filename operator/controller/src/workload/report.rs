@@ -110,24 +110,11 @@ impl Reporter {
     }
 
     fn rollout(&mut self, customer: Customer, deployment: Option<&Deployment>) -> Condition {
-        let current = deployment.filter(|deployment| deployment::is_observed(deployment));
-        let failure = current.into_iter().flat_map(deployment::conditions).find(|it| {
-            deployment::is_past_its_deadline(it)
-                || (it.type_ == "ReplicaFailure" && it.status == "True")
-        });
-        let rolling = deployment.filter(|deployment| !is_rolled_out(deployment));
-        let fault =
-            rolling.and_then(|rolling| Diagnosis::fault(&mut self.diagnosis, customer, rolling));
-        match fault.as_deref().or(failure.and_then(|failure| failure.message.as_deref())) {
-            Some(why) => Reason::RolloutFailed.because(format!(
-                "{why}; see `kubectl describe pods -l countersign.dev/installation={}`",
-                customer.name
-            )),
-            None => Reason::RollingOut.because(format!(
-                "starting the pods for {}",
-                customer.plan.installation.spec.package
-            )),
-        }
+        let Customer { scope, name, plan, .. } = customer;
+        Diagnosis::failure(&mut self.diagnosis, scope, name, deployment).unwrap_or_else(|| {
+            let package = &plan.installation.spec.package;
+            Reason::RollingOut.because(format!("starting the pods for {package}"))
+        })
     }
 }
 

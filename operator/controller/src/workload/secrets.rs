@@ -1,37 +1,48 @@
-//! A customer's generated keys. Once made, one is never read and never changes.
+//! Generated keys. The operator never changes one that it has made.
+
+use std::collections::BTreeSet;
 
 use countersign_api::names::{FIELD_MANAGER, INSTALLATION_ID_ANNOTATION, TOKEN_KEY, random_token};
+use countersign_api::resources::{Condition, Reason, some_of};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams, PostParams};
 
-use super::customer::Customer;
-use crate::pods;
-use crate::view::{self, metadata_only};
+use super::owner::Owner;
+use crate::view::{self, View, metadata_only};
+
+/// For the Secrets that people must provide.
+pub(super) fn check_present(view: &View, names: &BTreeSet<String>) -> Result<(), Condition> {
+    let missing = some_of(names.iter().filter(|name| !view.secrets.contains_key(*name)));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(Reason::SecretNotFound.because(format!("there is no Secret {missing}; create it")))
+}
 
 /// A Secret of that name that somebody else made is used as it is.
 pub(super) async fn ensure(
-    customer: Customer<'_>,
+    owner: &Owner<'_>,
     name: &str,
     installation_id: &str,
 ) -> kube::Result<()> {
-    let (installation, existing) = (&customer.plan.installation, customer.view.secrets.get(name));
+    let existing = owner.view.secrets.get(name);
     let needs_a_key =
         match existing.map(|it| (it, it.annotations().get(INSTALLATION_ID_ANNOTATION))) {
             None => true,
             // An earlier Installation of this name left it: its key must not open this one.
             Some((_, Some(id))) if id != installation_id => true,
             // A restore brought it back.
-            Some((secret, Some(_))) if !pods::is_owned_by(secret.as_ref(), installation) => false,
+            Some((secret, Some(_))) if !owner.owns(secret.as_ref()) => false,
             Some(_) => return Ok(()),
         };
-    let mut metadata = pods::child_metadata(installation, name);
+    let mut metadata = owner.child_metadata(name);
     metadata.annotations =
         Some([(INSTALLATION_ID_ANNOTATION.into(), installation_id.into())].into());
     metadata.resource_version = existing.and_then(|secret| secret.resource_version());
     let string_data = needs_a_key.then(|| [(TOKEN_KEY.into(), random_token())].into());
     let (secret, secrets) =
-        (Secret { metadata, string_data, ..Secret::default() }, customer.scope.api());
+        (Secret { metadata, string_data, ..Secret::default() }, owner.scope.api());
     let written = if existing.is_some() {
         secrets.patch_metadata(name, &PatchParams::default(), &Patch::Merge(secret)).await?.metadata
     } else {
@@ -42,6 +53,6 @@ pub(super) async fn ensure(
             created => created?.metadata,
         }
     };
-    customer.scope.context.cache.put_on(metadata_only(written), view::SECRETS);
+    owner.scope.context.cache.put_on(metadata_only(written), view::SECRETS);
     Ok(())
 }

@@ -18,7 +18,7 @@ const MAX_REMEMBERED_TOKENS: usize = 1024;
 
 pub struct Oidc {
     config: config::Oidc,
-    issuer: Issuer,
+    issuer: Arc<Issuer>,
     /// Only that server's word on a person's role counts.
     is_sign_in_server: bool,
     verified: Mutex<HashMap<String, Verified>>,
@@ -45,10 +45,9 @@ impl Oidc {
     }
 
     fn start(config: config::Oidc, issuer: Issuer, is_sign_in_server: bool) -> Arc<Self> {
-        let oidc = Arc::new(Self { config, issuer, is_sign_in_server, verified: Mutex::default() });
-        let shared = Arc::clone(&oidc);
-        tokio::spawn(async move { shared.issuer.keep_fresh().await });
-        oidc
+        let issuer = Arc::new(issuer);
+        issuer.keep_fresh();
+        Arc::new(Self { config, issuer, is_sign_in_server, verified: Mutex::default() })
     }
 
     pub fn config(&self) -> &config::Oidc {

@@ -106,14 +106,18 @@ impl Issuer {
         Err(Error::Refused(explain(&problem)))
     }
 
-    /// Never returns.
-    pub async fn keep_fresh(&self) {
-        loop {
-            tokio::time::sleep(REFRESH_EVERY).await;
-            if self.published.load().is_some() {
-                self.refresh().await;
+    /// Starts a task that fetches the keys again from time to time, until this is dropped.
+    pub fn keep_fresh(self: &Arc<Self>) {
+        let issuer = Arc::downgrade(self);
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(REFRESH_EVERY).await;
+                let Some(issuer) = issuer.upgrade() else { return };
+                if issuer.published.load().is_some() {
+                    issuer.refresh().await;
+                }
             }
-        }
+        });
     }
 
     fn validation(&self, header: &Header, audience: Option<&str>) -> Validation {

@@ -3,4 +3,5 @@ mod history;
 mod installations;
 mod model;
 mod packages;
+mod sign_in;
 mod world;
