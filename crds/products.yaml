@@ -189,8 +189,37 @@ spec:
                         description: Accepts JWT access tokens from an OpenID Connect issuer.
                         nullable: true
                         properties:
+                          acceptIdTokens:
+                            description: >-
+                              For an issuer whose access tokens cannot be told from its ID tokens, such as
+                              Dex.
+                            type: boolean
+                          agentClient:
+                            description: >-
+                              The OAuth client that MCP clients use, at an issuer where they cannot register
+                              themselves.
+                            nullable: true
+                            properties:
+                              callbackPort:
+                                description: The loopback port of its redirect URIs, for an issuer that compares ports.
+                                format: uint16
+                                maximum: 65535.0
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              id:
+                                description: The client's id.
+                                minLength: 1
+                                type: string
+                            required:
+                            - id
+                            type: object
                           audience:
                             description: The audience that a token must name.
+                            type: string
+                          audienceClaim:
+                            description: The claim that must name the audience, where it is not `aud`.
+                            nullable: true
                             type: string
                           ca:
                             description: PEM certificates to trust for the issuer, in place of the public roots.
@@ -225,6 +254,10 @@ spec:
                             required:
                             - id
                             type: object
+                          groupsClaim:
+                            description: The claim that holds an approver's groups. Defaults to `groups`.
+                            nullable: true
+                            type: string
                           issuer:
                             description: The issuer's URL, exactly as its tokens give it.
                             type: string
@@ -235,6 +268,18 @@ spec:
                               Claims that a token must carry, with these values. A claim that is a list must
                               hold it.
                             type: object
+                          scopeClaim:
+                            description: A claim that holds a token's scopes beside `scope` and `scp`, such as `roles`.
+                            nullable: true
+                            type: string
+                          scopes:
+                            description: |-
+                              The scopes that MCP clients ask the issuer for. Defaults to those of the package's tools.
+                              `api://shop/orders.read` is a way to ask for a tool's `orders.read`.
+                            items:
+                              pattern: ^[!#-\[\]-~]+$
+                              type: string
+                            type: array
                           tiers:
                             additionalProperties:
                               items:
@@ -245,6 +290,80 @@ spec:
                         required:
                         - audience
                         - issuer
+                        type: object
+                      signIn:
+                        description: >-
+                          Lets people sign in through the Product's `signIn`. It takes the place of
+                          `oidc`.
+                        nullable: true
+                        properties:
+                          admins:
+                            additionalProperties:
+                              type: string
+                            description: Who decides in the portal, and may sign others out.
+                            minProperties: 1
+                            nullable: true
+                            type: object
+                          members:
+                            additionalProperties:
+                              type: string
+                            description: Who may call.
+                            minProperties: 1
+                            type: object
+                          roles:
+                            description: >-
+                              The first that matches limits the person. A member who matches none is not
+                              limited.
+                            items:
+                              properties:
+                                claims:
+                                  additionalProperties:
+                                    type: string
+                                  description: Who has the role.
+                                  minProperties: 1
+                                  type: object
+                                maxRisk:
+                                  description: Hides every tool of a higher risk.
+                                  enum:
+                                  - read
+                                  - write
+                                  - destructive
+                                  - null
+                                  nullable: true
+                                  type: string
+                                packs:
+                                  description: Hides every tool outside these packs.
+                                  items:
+                                    type: string
+                                  nullable: true
+                                  type: array
+                              required:
+                              - claims
+                              type: object
+                            type: array
+                          signedOut:
+                            additionalProperties:
+                              format: date-time
+                              type: string
+                            description: |-
+                              Maps a person's subject to a time, such as `2030-01-31T12:00:00Z`. Their grants from before
+                              then are ended.
+                            type: object
+                          tiers:
+                            additionalProperties:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                Claims that a person must all have, with these values. A claim that is a list
+                                must hold it.
+                              minProperties: 1
+                              type: object
+                            description: |-
+                              Maps a tier to the claims of those who may approve its root actions. The tier `owner`
+                              defaults to `admins`.
+                            type: object
+                        required:
+                        - members
                         type: object
                     type: object
                   credits:
@@ -933,6 +1052,219 @@ spec:
                   - name
                   type: object
                 type: array
+              publicUrl:
+                description: >-
+                  The address at which people and their clients reach the sign-in server, with no
+                  path.
+                nullable: true
+                pattern: ^https?://[^/?#@ ]+/?$
+                type: string
+              route:
+                description: Makes an HTTPRoute or an Ingress from the host of `publicUrl` to that server.
+                nullable: true
+                properties:
+                  httpRoute:
+                    description: A Gateway API HTTPRoute.
+                    nullable: true
+                    properties:
+                      parentRefs:
+                        description: The Gateways that it attaches to.
+                        items:
+                          properties:
+                            name:
+                              description: The Gateway's name.
+                              type: string
+                            namespace:
+                              description: Its namespace, if another.
+                              nullable: true
+                              type: string
+                            sectionName:
+                              description: One of its listeners.
+                              nullable: true
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        minItems: 1
+                        type: array
+                    required:
+                    - parentRefs
+                    type: object
+                  ingress:
+                    description: An Ingress.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the Ingress. Setting them takes the right to create Ingresses.
+                        type: object
+                      className:
+                        description: The IngressClass.
+                        nullable: true
+                        type: string
+                      tlsSecretName:
+                        description: The Secret with the host's certificate.
+                        nullable: true
+                        type: string
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of httpRoute and ingress
+                  rule: has(self.httpRoute) != has(self.ingress)
+              signIn:
+                description: Runs an authorization server in front of the vendor's own login.
+                nullable: true
+                properties:
+                  allowedOrigins:
+                    description: Origins, such as `https://app.example`, whose pages may call MCP from a browser.
+                    items:
+                      type: string
+                    type: array
+                  clientMetadataHosts:
+                    description: >-
+                      Hosts whose client metadata documents are fetched although their addresses are
+                      private.
+                    items:
+                      type: string
+                    type: array
+                  openaiAppsChallenge:
+                    description: >-
+                      The text of `/.well-known/openai-apps-challenge`, which proves the domain to
+                      OpenAI.
+                    nullable: true
+                    type: string
+                  provider:
+                    description: The vendor's OAuth or OpenID Connect server.
+                    properties:
+                      authorizationUrl:
+                        description: Where people sign in, in place of what the issuer publishes.
+                        nullable: true
+                        type: string
+                      ca:
+                        description: PEM certificates to trust for the provider, in place of the public roots.
+                        nullable: true
+                        type: string
+                      client:
+                        description: The client registered there, with the redirect `PUBLIC_URL/oauth/callback`.
+                        properties:
+                          id:
+                            description: The client's id.
+                            type: string
+                          secretRef:
+                            description: |-
+                              Holds its secret, under `clientSecret` unless `key` says otherwise. Without it the client
+                              is a public one.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key, where it is not the usual one.
+                                nullable: true
+                                pattern: ^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - id
+                        type: object
+                      clientAuth:
+                        description: "How the client's secret is sent: `basic`, the default, or `post`."
+                        enum:
+                        - basic
+                        - post
+                        - null
+                        nullable: true
+                        type: string
+                      issuer:
+                        description: >-
+                          The issuer's URL, exactly as its ID tokens give it. Its endpoints are
+                          discovered.
+                        nullable: true
+                        type: string
+                      parameters:
+                        additionalProperties:
+                          type: string
+                        description: "More parameters for the authorization request, such as Google's `access_type: offline`."
+                        type: object
+                      scopes:
+                        description: >-
+                          The scopes to ask for. With an `issuer`, defaults to `openid`, `profile` and
+                          `email`.
+                        items:
+                          type: string
+                        type: array
+                      subjectClaim:
+                        description: The claim that tells people apart, such as Entra's `oid`. Defaults to `sub`.
+                        nullable: true
+                        type: string
+                      tokenUrl:
+                        description: The token endpoint, in place of what the issuer publishes.
+                        nullable: true
+                        type: string
+                      userinfoUrl:
+                        description: Answers a person's access token with their claims, as a JSON object.
+                        nullable: true
+                        type: string
+                    required:
+                    - client
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give issuer, or authorizationUrl, tokenUrl and userinfoUrl
+                      rule: >-
+                        has(self.issuer) || (has(self.authorizationUrl) && has(self.tokenUrl) &&
+                        has(self.userinfoUrl))
+                  store:
+                    description: Where grants are kept. A cluster needs it; `serve` uses SQLite without it.
+                    nullable: true
+                    properties:
+                      postgres:
+                        description: "PostgreSQL: any number of replicas."
+                        nullable: true
+                        properties:
+                          secretRef:
+                            description: |-
+                              Holds the connection URL of this customer's own role, under `url` unless `key` says
+                              otherwise.
+                            properties:
+                              key:
+                                description: The key, where it is not the usual one.
+                                nullable: true
+                                pattern: ^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - secretRef
+                        type: object
+                      volume:
+                        description: "SQLite on a volume: one replica, restarted rather than rolled."
+                        nullable: true
+                        properties:
+                          claimName:
+                            description: A PersistentVolumeClaim that only this Installation uses.
+                            type: string
+                        required:
+                        - claimName
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give exactly one of volume and postgres
+                      rule: has(self.volume) != has(self.postgres)
+                required:
+                - provider
+                type: object
               signers:
                 description: The people whose SSH signatures count.
                 items:

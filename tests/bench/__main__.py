@@ -21,6 +21,7 @@ from support.issuer import Issuer
 from support.runtime import memory_mib
 
 PLAIN = "Countersign, small"
+SIGNED_IN = "signed in, with a provider token"
 
 
 def github() -> Json:
@@ -51,7 +52,7 @@ def calls(servers: Servers, options: argparse.Namespace) -> None:
         both = github()
         both["paths"] |= DESCRIPTION["paths"]
         loads["among all of GitHub"] = servers.countersign("both", both).call("small")
-    loads |= variants
+    loads |= variants | {SIGNED_IN: servers.signed_in(ours)}
 
     # Taking turns spreads a noisy neighbour's effect over all of them.
     rounds = [{name: load.microseconds_per_call(options.seconds) for name, load in loads.items()} for _ in range(3)]
@@ -67,6 +68,7 @@ def calls(servers: Servers, options: argparse.Namespace) -> None:
             report(f"{size} reply, against the best peer", cost[f"Countersign, {size}"] / cost[best], of_peer)
     for name in variants:
         report(f"{name}, against the plain call", cost[name] / cost[PLAIN], 1.5)
+    report(f"{SIGNED_IN}, against the plain call", cost[SIGNED_IN] / cost[PLAIN], 1.15)
     if CORPUS.is_dir():
         report("among all of GitHub, against a package of two", cost["among all of GitHub"] / cost[PLAIN], 1.1)
 

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from bench.load import Load
 from support import Json
+from support.backend import Backend
 from support.binary import binary
 from support.manifests import openapi, operation
 from support.mcp import HANDSHAKE, Mcp
+from support.members import StandInServer
 from support.network import answers, free_port
 from support.processes import Argument, Process
 from support.product import Product
@@ -64,6 +66,11 @@ class Started:
             return Load(self.pid, client.endpoint, REPLIES[size], message, headers | client.headers(message))
 
 
+def _environment(server: Started) -> dict[str, str]:
+    variables = Path(f"/proc/{server.pid}/environ").read_text().rstrip("\0").split("\0")
+    return dict(it.split("=", 1) for it in variables)
+
+
 class Servers(ExitStack):
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -94,8 +101,17 @@ class Servers(ExitStack):
         config = self.folder / f"pod-{port}.json"
         config.write_text(json.dumps(settings | {"sqliteFile": None}))
         flags = ["--local", "--listen", f"127.0.0.1:{port}", "--config", str(config)]
-        variables = Path(f"/proc/{served.pid}/environ").read_text().rstrip("\0").split("\0")
-        return self._mcp(port, binary(), "runtime", *flags, env=dict(it.split("=", 1) for it in variables))
+        return self._mcp(port, binary(), "runtime", *flags, env=_environment(served))
+
+    def signed_in(self, served: Started) -> Load:
+        """A member's call under her provider token. The sign-in server is asked once, so a stand-in does."""
+        words, port = Path(f"/proc/{served.pid}/cmdline").read_text().split("\0"), free_port()
+        server = StandInServer(self.enter_context(Backend()), Path(words[words.index("--config") + 1]))
+        flags = ["--local", "--listen", f"127.0.0.1:{port}", "--metrics-listen", f"127.0.0.1:{free_port()}"]
+        config = server.runtime_config(self.folder)
+        runtime = self._mcp(port, binary(), "runtime", *flags, "--config", config, env=_environment(served))
+        person = {"email": "alice@acme.example.test", "preferred_username": "alice", "groups": ["acme", "acme:support"]}
+        return runtime.call("small", server.token(limits={"maxRisk": "write"}, sid="s" * 43, jti="j" * 43, **person))
 
     def peers(self, description: Json, calls: bool) -> dict[str, Started]:
         """Those that are installed. With `calls`, only those whose answer comes in the response, as wrk needs."""

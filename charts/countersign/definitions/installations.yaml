@@ -87,8 +87,37 @@ spec:
                     description: Accepts JWT access tokens from an OpenID Connect issuer.
                     nullable: true
                     properties:
+                      acceptIdTokens:
+                        description: >-
+                          For an issuer whose access tokens cannot be told from its ID tokens, such as
+                          Dex.
+                        type: boolean
+                      agentClient:
+                        description: >-
+                          The OAuth client that MCP clients use, at an issuer where they cannot register
+                          themselves.
+                        nullable: true
+                        properties:
+                          callbackPort:
+                            description: The loopback port of its redirect URIs, for an issuer that compares ports.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          id:
+                            description: The client's id.
+                            minLength: 1
+                            type: string
+                        required:
+                        - id
+                        type: object
                       audience:
                         description: The audience that a token must name.
+                        type: string
+                      audienceClaim:
+                        description: The claim that must name the audience, where it is not `aud`.
+                        nullable: true
                         type: string
                       ca:
                         description: PEM certificates to trust for the issuer, in place of the public roots.
@@ -123,6 +152,10 @@ spec:
                         required:
                         - id
                         type: object
+                      groupsClaim:
+                        description: The claim that holds an approver's groups. Defaults to `groups`.
+                        nullable: true
+                        type: string
                       issuer:
                         description: The issuer's URL, exactly as its tokens give it.
                         type: string
@@ -133,6 +166,18 @@ spec:
                           Claims that a token must carry, with these values. A claim that is a list must
                           hold it.
                         type: object
+                      scopeClaim:
+                        description: A claim that holds a token's scopes beside `scope` and `scp`, such as `roles`.
+                        nullable: true
+                        type: string
+                      scopes:
+                        description: |-
+                          The scopes that MCP clients ask the issuer for. Defaults to those of the package's tools.
+                          `api://shop/orders.read` is a way to ask for a tool's `orders.read`.
+                        items:
+                          pattern: ^[!#-\[\]-~]+$
+                          type: string
+                        type: array
                       tiers:
                         additionalProperties:
                           items:
@@ -143,6 +188,80 @@ spec:
                     required:
                     - audience
                     - issuer
+                    type: object
+                  signIn:
+                    description: >-
+                      Lets people sign in through the Product's `signIn`. It takes the place of
+                      `oidc`.
+                    nullable: true
+                    properties:
+                      admins:
+                        additionalProperties:
+                          type: string
+                        description: Who decides in the portal, and may sign others out.
+                        minProperties: 1
+                        nullable: true
+                        type: object
+                      members:
+                        additionalProperties:
+                          type: string
+                        description: Who may call.
+                        minProperties: 1
+                        type: object
+                      roles:
+                        description: >-
+                          The first that matches limits the person. A member who matches none is not
+                          limited.
+                        items:
+                          properties:
+                            claims:
+                              additionalProperties:
+                                type: string
+                              description: Who has the role.
+                              minProperties: 1
+                              type: object
+                            maxRisk:
+                              description: Hides every tool of a higher risk.
+                              enum:
+                              - read
+                              - write
+                              - destructive
+                              - null
+                              nullable: true
+                              type: string
+                            packs:
+                              description: Hides every tool outside these packs.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                          required:
+                          - claims
+                          type: object
+                        type: array
+                      signedOut:
+                        additionalProperties:
+                          format: date-time
+                          type: string
+                        description: |-
+                          Maps a person's subject to a time, such as `2030-01-31T12:00:00Z`. Their grants from before
+                          then are ended.
+                        type: object
+                      tiers:
+                        additionalProperties:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Claims that a person must all have, with these values. A claim that is a list
+                            must hold it.
+                          minProperties: 1
+                          type: object
+                        description: |-
+                          Maps a tier to the claims of those who may approve its root actions. The tier `owner`
+                          defaults to `admins`.
+                        type: object
+                    required:
+                    - members
                     type: object
                 type: object
               backends:

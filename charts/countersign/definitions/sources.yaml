@@ -132,6 +132,8 @@ spec:
                       - header
                     - required:
                       - tokenExchange
+                    - required:
+                      - providerToken
                     properties:
                       header:
                         description: Sets a header from a claim of the caller's token.
@@ -156,6 +158,10 @@ spec:
                         - null
                         nullable: true
                         type: string
+                      providerToken:
+                        description: Sends the person's own access token from the Product's `signIn.provider`.
+                        nullable: true
+                        type: object
                       tokenExchange:
                         description: |-
                           Trades the caller's token for one that the backend takes (RFC 8693), as the client named

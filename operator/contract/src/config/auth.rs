@@ -151,8 +151,12 @@ impl Oidc {
 
     /// Whether one of `scopes` asks for this scope of a tool.
     pub fn asks_for(&self, scope: &str) -> bool {
-        let mut prefixes = self.scopes.iter().filter_map(|asked| asked.strip_suffix(scope));
-        prefixes.any(|prefix| prefix.is_empty() || prefix.ends_with('/'))
+        self.scopes.iter().flat_map(|asked| Self::spellings(asked)).any(|it| it == scope)
+    }
+
+    /// A scope as it is asked for, and without each prefix that ends in a slash.
+    pub fn spellings(asked: &str) -> impl Iterator<Item = &str> {
+        std::iter::once(asked).chain(asked.match_indices('/').map(|(at, _)| &asked[at + 1..]))
     }
 
     pub fn groups_claim(&self) -> &str {

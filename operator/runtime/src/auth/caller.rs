@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use countersign_contract::config::Access;
+use countersign_contract::config::{Access, Oidc};
 use countersign_contract::{Risk, Snapshot};
 use countersign_upstream::Subject;
 use countersign_upstream::openid::Claims;
@@ -66,13 +66,13 @@ impl Caller {
     }
 
     /// The holder of a token whose claims have been verified.
-    pub fn bearer(token: &str, claims: Claims, scope_claim: Option<&str>) -> Self {
+    pub fn bearer(token: &str, claims: Claims, oidc: &Oidc) -> Self {
         let is_person = names_a_person(&claims);
         let name = ["sub"].iter().chain(&CLIENT_CLAIMS).find_map(|claim| text(&claims, claim));
         let kind = if is_person { "user" } else { "client" };
         Self(Arc::new(Proven {
             id: format!("{kind}:{}", name.unwrap_or_default()),
-            scopes: Some(granted_scopes(&claims, scope_claim)),
+            scopes: Some(granted_scopes(&claims, oidc)),
             token: Some(Token { text: token.to_owned(), claims, is_person, ceiling: None }),
         }))
     }
@@ -170,9 +170,13 @@ pub(super) fn is_id_token(claims: &Claims) -> bool {
         || (has_any(&["nonce", "at_hash", "c_hash"]) && !has_any(&SCOPE_CLAIMS))
 }
 
-fn granted_scopes(claims: &Claims, also_in: Option<&str>) -> BTreeSet<String> {
-    let names = SCOPE_CLAIMS.into_iter().chain(also_in);
-    names.flat_map(|name| words(claims, name)).map(str::to_owned).collect()
+/// A listed scope that is issued with its prefix, as Cognito's are, also counts without it.
+fn granted_scopes(claims: &Claims, oidc: &Oidc) -> BTreeSet<String> {
+    let names = SCOPE_CLAIMS.into_iter().chain(oidc.scope_claim.as_deref());
+    let mut granted: BTreeSet<_> = names.flat_map(|name| words(claims, name)).collect();
+    let held: Vec<_> = oidc.scopes.iter().filter(|it| granted.contains(it.as_str())).collect();
+    granted.extend(held.into_iter().flat_map(|scope| Oidc::spellings(scope)));
+    granted.into_iter().map(str::to_owned).collect()
 }
 
 /// Of a claim that is a list, or a text with spaces between its items.
@@ -193,7 +197,7 @@ mod tests {
     use super::*;
 
     fn bearer(claims: Value) -> Caller {
-        Caller::bearer("token", serde_json::from_value(claims).unwrap(), None)
+        Caller::bearer("token", serde_json::from_value(claims).unwrap(), &Oidc::default())
     }
 
     #[test]

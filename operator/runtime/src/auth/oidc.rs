@@ -89,7 +89,7 @@ impl Oidc {
             let access = access.ok_or_else(|| invalid_token("it names no role"))?;
             Caller::member(token, claims, access)
         } else {
-            Caller::bearer(token, claims, self.config.scope_claim.as_deref())
+            Caller::bearer(token, claims, &self.config)
         };
         let mut verified = lock(&self.verified);
         if verified.len() >= MAX_REMEMBERED_TOKENS {
