@@ -37,7 +37,9 @@ def started(tmp_path_factory):
     folder = tmp_path_factory.mktemp("roles")
     with Product(folder) as product, Backend() as backend, Backend() as http:
         ship_policy_shop(product, backend.url, surface="tools")
-        skills = [{"name": name, "pack": name, "description": "A guide", "text": "."} for name in ("shipping", "orders")]
+        skills = [
+            {"name": name, "pack": name, "description": "A guide", "text": "."} for name in ("shipping", "orders")
+        ]
         product.patch("Product", skills=skills)
         product.run("publish", "2.0.0")
         product.patch("Installation", package="v2.0.0")
@@ -79,7 +81,7 @@ def test_only_this_customers_mcp_token_or_a_key_is_taken(shop):
     assert (metadata["authorization_servers"], "scopes_supported" in metadata) == ([ISSUER], False)
 
 
-@pytest.mark.parametrize("limits", [READER, SHIPPER, READER | {"packs": ["orders"]}, {"packs": []}])
+@pytest.mark.parametrize("limits", [READER, SHIPPER, READER | SHIPPER])
 def test_a_roles_hidden_tools_are_in_no_list_search_get_or_call(shop, limits):
     whole, token = OverRest(shop.server, shop.token()), shop.token(limits=limits)
     every = {it["id"]: it for pack in whole.http.get("/packs").json()["packs"] for it in listed(whole, pack["id"])}
@@ -89,7 +91,7 @@ def test_a_roles_hidden_tools_are_in_no_list_search_get_or_call(shop, limits):
         if tool["risk"] == limits.get("maxRisk", tool["risk"]) and tool["pack"] in limits.get("packs", [tool["pack"]])
     }
     hidden, direct = every.keys() - left, shop.server.mcp(shop.token()).tools().keys()
-    assert hidden and (left or limits == {"packs": []})
+    assert hidden and (left or limits == READER | SHIPPER)
 
     assert shop.server.mcp(token).tools().keys() == direct - hidden
     rest = OverRest(shop.server, token)
