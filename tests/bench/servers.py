@@ -110,7 +110,7 @@ class Servers(ExitStack):
         flags = ["--local", "--listen", f"127.0.0.1:{port}", "--metrics-listen", f"127.0.0.1:{free_port()}"]
         config = server.runtime_config(self.folder)
         runtime = self._mcp(port, binary(), "runtime", *flags, "--config", config, env=_environment(served))
-        person = {"email": "alice@acme.example.test", "preferred_username": "alice", "groups": ["acme", "acme:support"]}
+        person: Json = {"email": "alice@acme.example.test", "name": "Alice", "groups": ["acme", "acme:support"]}
         return runtime.call("small", server.token(limits={"maxRisk": "write"}, sid="s" * 43, jti="j" * 43, **person))
 
     def peers(self, description: Json, calls: bool) -> dict[str, Started]:

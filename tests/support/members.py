@@ -43,7 +43,7 @@ class StandInServer:
         import jwt
 
         access = {"customer": "acme", "installationId": self.installation_id, "admin": False, **(limits or {})}
-        usual = {"iss": ISSUER, "aud": f"urn:countersign:{opens}:{self.installation_id}", "sub": subject}
+        usual: Json = {"iss": ISSUER, "aud": f"urn:countersign:{opens}:{self.installation_id}", "sub": subject}
         usual |= {"client_id": "agent", "exp": int(time.time()) + 3600, "countersign": access}
         return jwt.encode(usual | claims, self._key, "EdDSA")
 
