@@ -17,6 +17,7 @@ pub mod openid;
 mod redact;
 mod request;
 mod secret;
+mod settings;
 mod transport;
 
 pub use backend::Backend;

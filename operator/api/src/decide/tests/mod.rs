@@ -1,7 +1,10 @@
 mod approvals;
+mod compaction;
 mod history;
 mod installations;
 mod model;
 mod packages;
 mod sign_in;
+mod stops;
+mod versions;
 mod world;
