@@ -53,7 +53,10 @@ impl Runtime {
             }
         }
         let linger = if self.local { Duration::ZERO } else { LINGER };
-        Ok(countersign_runtime::run(config, Options { listener, metrics_listener, linger })?)
+        Ok(countersign_runtime::run(
+            config,
+            Options { listener, metrics_listener, linger, beside: None },
+        )?)
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod body;
 mod browsers;
-mod listen;
 mod resource;
 mod routes;
 
@@ -11,10 +10,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use countersign_contract::config::RuntimeConfig;
+use countersign_service::listen::{self, Signals, asynchronous};
 use futures::future::{join, pending};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -36,6 +35,8 @@ pub struct Options {
     pub metrics_listener: Option<std::net::TcpListener>,
     /// How long to go on serving after a signal, while load balancers catch up.
     pub linger: Duration,
+    /// Routes that need no caller and share the listener: under `serve`, the sign-in server's.
+    pub beside: Option<axum::Router>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,7 +85,13 @@ pub async fn serve(config: RuntimeConfig, options: Options) -> Result<(), Error>
         tasks: tasks.clone(),
         stopping: stopping.clone(),
     })?;
-    let routes = Routes::new(Arc::clone(&executor), authenticator, gateway, Arc::clone(&telemetry));
+    let routes = Routes::new(
+        Arc::clone(&executor),
+        authenticator,
+        gateway,
+        Arc::clone(&telemetry),
+        options.beside,
+    );
 
     let connections = GracefulShutdown::new();
     let main = asynchronous(options.listener)?;
@@ -129,25 +136,4 @@ async fn linger(signals: &mut Signals, routes: &Routes, time: Duration) {
     signals.next().await;
     routes.closing.store(true, Ordering::Relaxed);
     let _ = tokio::time::timeout(time, signals.next()).await;
-}
-
-fn asynchronous(listener: std::net::TcpListener) -> std::io::Result<TcpListener> {
-    listener.set_nonblocking(true)?;
-    TcpListener::from_std(listener)
-}
-
-struct Signals([Signal; 2]);
-
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }

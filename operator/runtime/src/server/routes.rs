@@ -9,13 +9,14 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use countersign_contract::OPEN_METRICS;
 use countersign_contract::config::Enforcement;
+use countersign_service::listen;
 use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use super::{body, browsers, listen, resource};
+use super::{body, browsers, resource};
 use crate::address::{self, BaseUrl, RequestAddress};
 use crate::auth::{Authenticator, Caller};
 use crate::executor::Executor;
@@ -44,6 +45,7 @@ impl Routes {
         authenticator: Authenticator,
         gateway: Arc<Gateway>,
         telemetry: Arc<Telemetry>,
+        beside: Option<Router>,
     ) -> Arc<Self> {
         let not_found =
             || async { CallRefusal::new(Code::NotFound, "Nothing is here. MCP is at /mcp.") };
@@ -52,7 +54,7 @@ impl Routes {
             api: rest::api(&gateway)
                 .fallback(not_found)
                 .layer(axum::extract::DefaultBodyLimit::disable()),
-            pages: rest::pages(&gateway).fallback(not_found),
+            pages: rest::pages(&gateway).merge(beside.unwrap_or_default()).fallback(not_found),
             mcp: Endpoint::new(Arc::clone(&executor), gateway, Arc::clone(&telemetry)),
             executor,
             authenticator,

@@ -5,7 +5,6 @@
 //! PostgreSQL's default isolation is enough.
 
 mod approvals;
-mod connection;
 mod credits;
 mod evidence;
 mod id;
@@ -13,12 +12,12 @@ mod journal;
 mod runs;
 #[cfg(test)]
 mod tests;
-mod tls;
 
 use std::time::Duration;
 
 pub use approvals::{Approval, ApprovalState};
 use countersign_contract::config::RuntimeConfig;
+use countersign_service::database::{self, Database, Migrations};
 pub use evidence::{Evidence, Selection};
 pub use id::Id;
 pub use journal::Journal;
@@ -26,8 +25,8 @@ pub use runs::{Admission, Ending, Event, LEASE, NewRun, Run, RunState};
 use sqlx::AnyPool;
 use tokio::sync::Mutex;
 
-use self::connection::Connection;
-
+/// Append only. A migration only adds, so that the previous release still runs on its result.
+const MIGRATIONS: Migrations = &[(1, "state", include_str!("../../migrations/0001_state.sql"))];
 const DEFAULT_RETENTION: Duration = Duration::from_hours(30 * 24);
 /// A short retention must not turn an agent's retry into a second call.
 const MIN_RUN_RETENTION: Duration = Duration::from_hours(24);
@@ -37,12 +36,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub enum Error {
     #[error("no store is configured: set the Installation's store.volume or store.postgres")]
     Configure,
-    #[error("the key {key:?} of the Secret {secret:?} must hold a postgres:// URL")]
-    ReadUrl { secret: String, key: String },
-    #[error("the store's file could not be created: {0}")]
-    CreateFile(#[source] std::io::Error),
-    #[error("the store's tables could not be created or upgraded: {0}")]
-    Migrate(#[from] sqlx::migrate::MigrateError),
+    #[error(transparent)]
+    Open(#[from] database::Error),
     #[error("the store did not take a query: {0}")]
     Query(#[from] sqlx::Error),
     #[error("the store did not answer in time")]
@@ -53,7 +48,7 @@ pub enum Error {
 pub struct Store {
     installation: String,
     retention: Duration,
-    connection: Option<Connection>,
+    connection: Option<Database>,
     /// An answer is copied several times on its way in or out, so large ones go one at a time.
     transfer: Mutex<()>,
 }
@@ -61,10 +56,15 @@ pub struct Store {
 impl Store {
     pub fn new(config: &RuntimeConfig) -> Self {
         let retention = config.serving.store.as_ref().and_then(|store| store.retention);
+        let postgres = config.serving.store.as_ref().and_then(|store| store.postgres.as_ref());
+        let connection = match postgres {
+            Some(it) => Some(Database::postgres(&it.secret_ref, &config.secrets, MIGRATIONS)),
+            None => config.sqlite_file.clone().map(|file| Database::sqlite(file, MIGRATIONS)),
+        };
         Self {
             installation: config.installation_id.clone(),
             retention: retention.map_or(DEFAULT_RETENTION, |retention| retention.0),
-            connection: Connection::new(config),
+            connection,
             transfer: Mutex::default(),
         }
     }
@@ -75,7 +75,7 @@ impl Store {
 
     /// False for a SQLite file that nothing has needed yet.
     pub fn may_hold_rows(&self) -> bool {
-        self.connection.as_ref().is_some_and(Connection::may_hold_rows)
+        self.connection.as_ref().is_some_and(Database::may_hold_rows)
     }
 
     pub fn retention(&self) -> Duration {
@@ -95,7 +95,7 @@ impl Store {
     }
 
     async fn pool(&self) -> Result<AnyPool, Error> {
-        self.connection.as_ref().ok_or(Error::Configure)?.pool().await
+        Ok(self.connection.as_ref().ok_or(Error::Configure)?.pool().await?)
     }
 
     /// Bounds connecting and working together, since a dead peer may never close its socket.

@@ -32,6 +32,8 @@ pub struct Client(Arc<Pool>);
 #[derive(Default)]
 struct Pool {
     tls: Tls,
+    public_only: bool,
+    ignores_redirects: bool,
     /// Oldest first.
     idle: Mutex<Vec<Idle>>,
 }
@@ -60,12 +62,26 @@ impl Client {
     }
 
     pub(crate) fn trusting(trust: Trust) -> Self {
-        Self(Arc::new(Pool { tls: Tls::new(trust), idle: Mutex::default() }))
+        Self(Arc::new(Pool { tls: Tls::new(trust), ..Pool::default() }))
+    }
+
+    /// Gives a redirect back as the answer.
+    pub fn without_redirects() -> Self {
+        Self(Arc::new(Pool { ignores_redirects: true, ..Pool::default() }))
+    }
+
+    /// For URLs that anybody may choose. It reaches only public addresses, and follows no redirect.
+    pub fn for_strangers() -> Self {
+        Self(Arc::new(Pool { public_only: true, ignores_redirects: true, ..Pool::default() }))
+    }
+
+    pub(super) fn follows_redirects(&self) -> bool {
+        !self.0.ignores_redirects
     }
 
     /// Connects and sends nothing.
     pub(crate) async fn reach(&self, origin: &Origin) -> Result<(), Error> {
-        connect::open(origin, &self.0.tls).await.map(drop)
+        connect::open(origin, &self.0.tls, self.0.public_only).await.map(drop)
     }
 
     /// Sends one request. When a kept connection turns out to be dead it takes a new one, if
@@ -84,7 +100,7 @@ impl Client {
             let mut connection = match kept.take() {
                 Some(connection) => connection,
                 // Boxed, so that the usual call does not carry a TLS handshake's state around.
-                None => Box::pin(connect::open(origin, &self.0.tls)).await?,
+                None => Box::pin(connect::open(origin, &self.0.tls, self.0.public_only)).await?,
             };
             let sent_before = sent.get();
             sent.set(true);

@@ -29,13 +29,20 @@ const SMALL_BUFFER_BYTES: usize = 32 << 10;
 
 pub(super) type Connection = http1::SendRequest<Full<Bytes>>;
 
-pub(super) async fn open(origin: &Origin, tls: &Tls) -> Result<Connection, Error> {
+pub(super) async fn open(
+    origin: &Origin,
+    tls: &Tls,
+    public_only: bool,
+) -> Result<Connection, Error> {
     let unreachable = |cause| ErrorKind::Connect.because(format_args!("{origin}: {cause}"));
     let resolved = lookup_host((origin.host.as_str(), origin.port)).await.map_err(unreachable)?;
     let addresses: Vec<_> = resolved.collect();
     // The addresses checked are the ones dialled, so a name cannot change its answer in between.
     if addresses.iter().any(|address| guard::is_forbidden(address.ip())) {
         return Err(ErrorKind::ForbiddenAddress.because(origin));
+    }
+    if public_only && !addresses.iter().all(|address| guard::is_public(address.ip())) {
+        return Err(ErrorKind::Connect.because(format_args!("{origin}: its address is not public")));
     }
     let stream = dial(&addresses).await.map_err(unreachable)?;
     stream.set_nodelay(true).map_err(unreachable)?;

@@ -20,6 +20,26 @@ pub(super) fn is_forbidden(address: IpAddr) -> bool {
     }
 }
 
+/// Outside the special-purpose blocks of RFC 6890. The standard library's `is_global` is unstable.
+pub(super) fn is_public(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => {
+            let is_reserved = matches!(
+                address.octets(),
+                [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+            );
+            let is_local = address.is_private() || address.is_loopback() || address.is_link_local();
+            !(is_reserved || is_local || address.is_documentation())
+        }
+        IpAddr::V6(address) => match (embedded_v4(address), address.segments()) {
+            (Some(inner), _) => is_public(inner.into()),
+            // Teredo and other protocols' own, documentation, and 6to4.
+            (None, [0x2001, ..0x200 | 0xdb8, ..] | [0x2002 | 0x3fff, ..]) => false,
+            (None, [first, ..]) => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
 /// AWS's block, and Google's address.
 fn is_metadata_v6(address: Ipv6Addr) -> bool {
     matches!(address.segments(), [0xfd00, 0xec2, ..] | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254])
@@ -51,6 +71,19 @@ mod tests {
             "64:ff9b::a9fe:a9fe",
         ] {
             assert!(is_forbidden(address.parse().unwrap()), "{address}");
+        }
+    }
+
+    #[test]
+    fn no_private_address_is_public_in_any_spelling() {
+        let private = "0.0.0.0 10.0.0.1 100.64.0.1 127.0.0.2 169.254.0.1 172.31.0.1 192.168.0.1 \
+                       198.19.0.1 224.0.0.1 255.255.255.255 :: ::1 fd00::1 fe80::1 ff02::1 \
+                       ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::1 2001::1 2001:db8::1";
+        for address in private.split(' ') {
+            assert!(!is_public(address.parse().unwrap()), "{address}");
+        }
+        for address in ["1.2.3.4", "100.128.0.1", "172.32.0.1", "2600::1", "64:ff9b::102:304"] {
+            assert!(is_public(address.parse().unwrap()), "{address}");
         }
     }
 

@@ -156,7 +156,8 @@ impl<'a> Route<'a> {
             let response = client.exchange(&request.origin, on_the_wire, repeatable, sent).await?;
             let (head, body) = response.into_parts();
             let location = head.headers.get(LOCATION).and_then(|to| self.resolve(request, to));
-            let next = location.as_ref().map(|to| request.redirected(head.status, to, repeatable));
+            let followed = location.as_ref().filter(|_| client.follows_redirects());
+            let next = followed.map(|to| request.redirected(head.status, to, repeatable));
             if let Some(next) = next.transpose()?.flatten() {
                 redirected = Some(next);
                 continue;

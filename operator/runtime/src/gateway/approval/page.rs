@@ -1,31 +1,18 @@
 //! What the approver sees. The params are an agent's and the wording a vendor's: all of it is text.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use axum::response::{Html, IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use axum::response::{IntoResponse, Response};
 use countersign_contract::config::RuntimeConfig;
 use countersign_contract::{Risk, visible};
+use countersign_service::page::Forms;
 use http::StatusCode;
-use http::header::{self, HeaderName};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 
 use crate::refusal::CallRefusal;
 use crate::store::{ApprovalState, Id};
-
-const STYLE: &str = include_str!("page.css");
-
-static POLICY: LazyLock<String> = LazyLock::new(|| {
-    let style = BASE64_STANDARD.encode(Sha256::digest(STYLE));
-    format!(
-        "default-src 'none'; style-src 'sha256-{style}'; form-action 'self'; \
-         frame-ancestors 'none'; base-uri 'none'"
-    )
-});
 
 /// What the approver is shown.
 #[derive(Serialize, Deserialize)]
@@ -39,14 +26,8 @@ pub(super) struct Question {
     pub(super) params: String,
 }
 
-pub(super) fn headers() -> [(HeaderName, &'static str); 4] {
-    [
-        (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
-        (header::CACHE_CONTROL, "no-store"),
-        // Under `no-referrer` a browser would post the form with `Origin: null`.
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ]
+pub(super) fn headers() -> [(http::HeaderName, String); 4] {
+    countersign_service::page::headers(Forms::StayHere)
 }
 
 pub(super) enum Problem {
@@ -142,17 +123,5 @@ pub(super) fn decided(state: ApprovalState) -> Response {
 }
 
 fn page(title: &str, body: &Markup) -> Response {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) }
-                style { (PreEscaped(STYLE)) }
-            }
-            body { main { h1 { (title) } (body) } }
-        }
-    };
-    (headers(), Html(page.into_string())).into_response()
+    countersign_service::page::page(title, body, Forms::StayHere)
 }

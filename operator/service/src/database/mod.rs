@@ -1,12 +1,15 @@
-//! The only place that tells the two engines apart.
+//! A pool for SQLite or PostgreSQL. This is the only place that tells the two engines apart.
 
+mod tls;
+
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use countersign_contract::config::RuntimeConfig;
+use countersign_contract::config::SecretKeyRef;
 use countersign_upstream::Secret;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
@@ -14,10 +17,8 @@ use sqlx::{AnyConnection, AnyPool, Connection as _, SqlSafeStr};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{Error, tls};
-
-/// Append only. A migration only adds, so that the previous release still runs on its result.
-const MIGRATIONS: [(&str, &str); 1] = [("state", include_str!("../../migrations/0001_state.sql"))];
+/// A version, a name and the SQL of each.
+pub type Migrations = &'static [(i64, &'static str, &'static str)];
 
 /// Thousands of runtimes may share one server.
 const POSTGRES_CONNECTIONS: u32 = 4;
@@ -30,6 +31,18 @@ const SESSION_LIMITS: &str =
                                      set_config('lock_timeout', '10s', false)";
 const PING_TIME: Duration = Duration::from_secs(2);
 const CA_KEY: &str = "ca.crt";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the key {key:?} of the Secret {secret:?} must hold a postgres:// URL")]
+    ReadUrl { secret: String, key: String },
+    #[error("the store's file could not be created: {0}")]
+    CreateFile(#[source] std::io::Error),
+    #[error("the store's tables could not be created or upgraded: {0}")]
+    Migrate(#[from] sqlx::migrate::MigrateError),
+    #[error("the store did not take a query: {0}")]
+    Connect(#[from] sqlx::Error),
+}
 
 enum Engine {
     Sqlite(PathBuf),
@@ -45,44 +58,49 @@ struct Postgres {
     key: String,
 }
 
-pub(super) struct Connection {
+/// It connects, and migrates, when it is first asked for its pool.
+pub struct Database {
     engine: Engine,
+    migrations: Migrations,
     /// With the URL that it was opened for. A rotated password replaces both.
     open: Mutex<Option<(String, AnyPool)>>,
 }
 
-impl Connection {
-    pub(super) fn new(config: &RuntimeConfig) -> Option<Self> {
-        let postgres = config.serving.store.as_ref().and_then(|store| store.postgres.as_ref());
-        let engine = match postgres.map(|postgres| &postgres.secret_ref) {
-            Some(reference) => {
-                let path = config.secrets.get(&reference.name).cloned();
-                Engine::Postgres(Postgres {
-                    secret: path.clone().map(Secret::at),
-                    directory: path.filter(|path| path.is_dir()),
-                    name: reference.name.clone(),
-                    key: reference.key.clone().unwrap_or_else(|| "url".to_owned()),
-                })
-            }
-            None => Engine::Sqlite(config.sqlite_file.clone()?),
-        };
-        Some(Self { engine, open: Mutex::default() })
+impl Database {
+    pub fn sqlite(file: PathBuf, migrations: Migrations) -> Self {
+        Self { engine: Engine::Sqlite(file), migrations, open: Mutex::default() }
     }
 
-    pub(super) fn may_hold_rows(&self) -> bool {
+    /// `mounts` says where each Secret is.
+    pub fn postgres(
+        reference: &SecretKeyRef,
+        mounts: &BTreeMap<String, PathBuf>,
+        migrations: Migrations,
+    ) -> Self {
+        let path = mounts.get(&reference.name).cloned();
+        let engine = Engine::Postgres(Postgres {
+            secret: path.clone().map(Secret::at),
+            directory: path.filter(|path| path.is_dir()),
+            name: reference.name.clone(),
+            key: reference.key.clone().unwrap_or_else(|| "url".to_owned()),
+        });
+        Self { engine, migrations, open: Mutex::default() }
+    }
+
+    pub fn may_hold_rows(&self) -> bool {
         match &self.engine {
             Engine::Sqlite(file) => file.metadata().is_ok_and(|file| file.len() > 0),
             Engine::Postgres(_) => true,
         }
     }
 
-    pub(super) async fn pool(&self) -> Result<AnyPool, Error> {
+    pub async fn pool(&self) -> Result<AnyPool, Error> {
         let url = self.engine.url()?;
         let mut open = self.open.lock().await;
         if let Some((_, pool)) = open.as_ref().filter(|(opened, _)| *opened == url) {
             return Ok(pool.clone());
         }
-        let pool = self.engine.open(&url).await?;
+        let pool = self.engine.open(&url, self.migrations).await?;
         *open = Some((url, pool.clone()));
         Ok(pool)
     }
@@ -100,18 +118,18 @@ impl Engine {
         }
     }
 
-    async fn open(&self, url: &str) -> Result<AnyPool, Error> {
+    async fn open(&self, url: &str, migrations: Migrations) -> Result<AnyPool, Error> {
         sqlx::any::install_default_drivers();
         let options = AnyPoolOptions::new().idle_timeout(IDLE_TIME);
         let options = match self {
             Self::Sqlite(file) => {
                 // SQLite's migrations take no lock, and two `serve` processes may share a file.
                 let _lock = create_and_lock(file).await.map_err(Error::CreateFile)?;
-                migrate(url, Some("PRAGMA journal_mode = WAL")).await?;
+                migrate(url, migrations, Some("PRAGMA journal_mode = WAL")).await?;
                 options.max_connections(1).test_before_acquire(false)
             }
             Self::Postgres(_) => {
-                migrate(url, None).await?;
+                migrate(url, migrations, None).await?;
                 options
                     .max_connections(POSTGRES_CONNECTIONS)
                     .acquire_timeout(ACQUIRE_TIME)
@@ -166,8 +184,12 @@ async fn create_and_lock(file: &Path) -> io::Result<File> {
 }
 
 /// On a connection of its own, since a failed migration leaves its advisory lock held.
-async fn migrate(url: &str, first: Option<&'static str>) -> Result<(), Error> {
-    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+async fn migrate(
+    url: &str,
+    migrations: Migrations,
+    first: Option<&'static str>,
+) -> Result<(), Error> {
+    let migrations = migrations.iter().map(|&(version, name, sql)| {
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     });
     let mut migrator = Migrator::with_migrations(migrations.collect());

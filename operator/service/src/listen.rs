@@ -14,6 +14,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Semaphore;
 
 /// Longer than the idle timeouts of common proxies and clients, so that they hang up first.
@@ -23,7 +24,7 @@ const MAX_BUFFER_BYTES: usize = 32 << 10;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Serves each connection on a task of its own, until this future is dropped.
-pub(super) async fn accept<Responding>(
+pub async fn accept<Responding>(
     listener: TcpListener,
     max_connections: usize,
     connections: &GracefulShutdown,
@@ -64,9 +65,31 @@ where
 }
 
 /// Ends the connection after this answer, and tells the client so.
-pub(super) fn last(mut answer: Response) -> Response {
+pub fn last(mut answer: Response) -> Response {
     answer.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     answer
+}
+
+pub fn asynchronous(listener: std::net::TcpListener) -> std::io::Result<TcpListener> {
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
+}
+
+/// SIGTERM and SIGINT.
+pub struct Signals([Signal; 2]);
+
+impl Signals {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
 }
 
 fn tune(stream: &TcpStream) -> std::io::Result<()> {

@@ -1,0 +1,55 @@
+//! A small page that runs no script and that no other site can frame.
+
+use std::sync::LazyLock;
+
+use axum::response::{Html, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{self, HeaderName};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+const STYLE: &str = include_str!("page.css");
+
+static STYLE_HASH: LazyLock<String> =
+    LazyLock::new(|| BASE64_STANDARD.encode(Sha256::digest(STYLE)));
+
+/// Browsers hold every redirect that follows a form to the page's `form-action`.
+#[derive(Clone, Copy)]
+pub enum Forms {
+    StayHere,
+    MayRedirect,
+}
+
+pub fn headers(forms: Forms) -> [(HeaderName, String); 4] {
+    let forms = match forms {
+        Forms::StayHere => "form-action 'self'; ",
+        Forms::MayRedirect => "",
+    };
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{}'; {forms}frame-ancestors 'none'; base-uri 'none'",
+        *STYLE_HASH
+    );
+    [
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::CACHE_CONTROL, "no-store".into()),
+        // Under `no-referrer` a browser would post the form with `Origin: null`.
+        (header::REFERRER_POLICY, "same-origin".into()),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+    ]
+}
+
+pub fn page(title: &str, body: &Markup, forms: Forms) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { main { h1 { (title) } (body) } }
+        }
+    };
+    (headers(forms), Html(page.into_string())).into_response()
+}

@@ -1,0 +1,202 @@
+//! Starting, routing, housekeeping and stopping.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use countersign_contract::config::SignInConfig;
+use countersign_contract::config::sign_in_paths::{AUTHORIZE, JWKS, PEOPLE, TOKEN};
+use countersign_service::database::Database;
+use countersign_service::listen::{self, Signals};
+use countersign_upstream::Secret;
+use http::header::{
+    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_MAX_AGE,
+    CACHE_CONTROL,
+};
+use http::{HeaderValue, Method, StatusCode};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::time::{sleep, timeout};
+use tower_service::Service;
+use url::Url;
+
+use crate::browser::{CALLBACK, CHOOSE, CONSENT, authorize, callback, people};
+use crate::clients::{self, Documents, redirect};
+use crate::customers::Customers;
+use crate::error::{Code, Result, StartError};
+use crate::keys::{self, Keys};
+use crate::limits::Limits;
+use crate::metadata::{self, REGISTER, REVOKE, USERINFO};
+use crate::provider::Provider;
+use crate::store::{MIGRATIONS, Store};
+use crate::{Context, token};
+
+const MAX_CONNECTIONS: usize = 2048;
+const MAX_BODY_BYTES: usize = 32 << 10;
+/// For a whole request, its body included. Waiting for a lease and then for the provider fits.
+const TIMEOUT: Duration = Duration::from_secs(45);
+const RELOAD_EVERY: Duration = Duration::from_secs(1);
+const TIDY_EVERY: Duration = Duration::from_mins(10);
+
+/// Serves until SIGTERM or SIGINT, goes on for `linger` while load balancers catch up, and drains.
+pub async fn serve(
+    config: SignInConfig,
+    listener: std::net::TcpListener,
+    linger: Duration,
+) -> Result<(), StartError> {
+    let mut signals = Signals::listen()?;
+    let context = start(config)?;
+    let router = routes(&context)
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready).with_state(context));
+    let connections = GracefulShutdown::new();
+    let listener = listen::asynchronous(listener)?;
+    let handle = move |request| router.clone().call(request);
+    tokio::select! {
+        _ = listen::accept(listener, MAX_CONNECTIONS, &connections, handle) => {}
+        _ = async { signals.next().await; timeout(linger, signals.next()).await } => {}
+    }
+    tokio::select! {
+        _ = timeout(TIMEOUT, connections.shutdown()) => {}
+        () = signals.next() => {}
+    }
+    Ok(())
+}
+
+/// The server's routes, for a process that has a listener already. It needs a Tokio runtime.
+pub fn router(config: SignInConfig) -> Result<Router, StartError> {
+    Ok(routes(&start(config)?))
+}
+
+fn start(config: SignInConfig) -> Result<Arc<Context>, StartError> {
+    let issuer = &config.issuer;
+    let is_origin =
+        Url::parse(issuer).is_ok_and(|url| url.origin().ascii_serialization() == *issuer);
+    if !is_origin || !redirect::is_allowed(issuer) {
+        return Err(StartError::Issuer(issuer.clone()));
+    }
+    let secret = |name: &str| Secret::at(config.secrets.get(name).cloned().unwrap_or_default());
+    let lacks = |secret: &str, key: &str, what| StartError::Secret {
+        secret: secret.into(),
+        key: key.into(),
+        what,
+    };
+    let keys = Keys::new(secret(&config.keys.name))
+        .ok_or_else(|| lacks(&config.keys.name, keys::CURRENT, "at least 32 random characters"))?;
+    let client_secret = config.spec.provider.client.secret_ref.as_ref().map(|it| {
+        let (secret, key) = (secret(&it.name), it.key.as_deref().unwrap_or("clientSecret"));
+        secret.whole(key).ok_or_else(|| lacks(&it.name, key, "the client's secret"))?;
+        Ok::<_, StartError>((secret, key.to_owned()))
+    });
+    let callback = format!("{issuer}{CALLBACK}");
+    let provider =
+        Provider::new(config.spec.provider.clone(), client_secret.transpose()?, callback)?;
+    let database = match (config.spec.postgres(), &config.sqlite_file) {
+        (Some(postgres), _) => {
+            Database::postgres(&postgres.secret_ref, &config.secrets, MIGRATIONS)
+        }
+        (None, Some(file)) => Database::sqlite(file.clone(), MIGRATIONS),
+        (None, None) => return Err(StartError::Store),
+    };
+    let customers = Customers::new(config.customers_dir.clone())
+        .map_err(|error| StartError::Customers(config.customers_dir.clone(), error))?;
+    let (documents, store, limits) = (Documents::new(), Store(database), Limits::new());
+    let context = Arc::new(Context { config, keys, customers, documents, provider, store, limits });
+    tokio::spawn(reload(Arc::clone(&context)));
+    tokio::spawn(tidy(Arc::clone(&context)));
+    Ok(context)
+}
+
+fn routes(context: &Arc<Context>) -> Router {
+    Router::new()
+        .route("/.well-known/oauth-authorization-server", get(metadata::document))
+        .route("/.well-known/openid-configuration", get(metadata::document))
+        .route(JWKS, get(metadata::keys))
+        .route(REGISTER, post(clients::register))
+        .route(TOKEN, post(token::token))
+        .route(REVOKE, post(token::revoke))
+        .route(USERINFO, get(token::userinfo).post(token::userinfo))
+        .route_layer(middleware::from_fn(allow_any_origin))
+        .route("/.well-known/openai-apps-challenge", get(metadata::openai_challenge))
+        .route(AUTHORIZE, get(authorize::authorize))
+        .route(CONSENT, post(authorize::consent))
+        .route(CALLBACK, get(callback::callback))
+        .route(CHOOSE, post(callback::choose))
+        .route(PEOPLE, get(people::list).post(people::sign_out))
+        .route_layer(middleware::from_fn(bounded_and_uncached))
+        .route_layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(Arc::clone(context))
+}
+
+/// Only for endpoints where no cookie counts.
+async fn allow_any_origin(request: Request, next: Next) -> Response {
+    let any = [(ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
+    if request.method() != Method::OPTIONS {
+        return (any, next.run(request).await).into_response();
+    }
+    // The wildcard does not cover `Authorization`. GET and POST need no mention.
+    let allowed =
+        [(ACCESS_CONTROL_ALLOW_HEADERS, "*, authorization"), (ACCESS_CONTROL_MAX_AGE, "7200")];
+    (StatusCode::NO_CONTENT, any, allowed).into_response()
+}
+
+async fn bounded_and_uncached(request: Request, next: Next) -> Response {
+    let late = |_| Code::Unavailable.because("The request took too long.").into_response();
+    let mut response = timeout(TIMEOUT, next.run(request)).await.unwrap_or_else(late);
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+/// So that a roll waits for a replica that can reach the database.
+async fn ready(State(context): State<Arc<Context>>) -> Result<&'static str> {
+    context.store.check().await.map(|()| "ok\n")
+}
+
+async fn reload(context: Arc<Context>) {
+    loop {
+        sleep(RELOAD_EVERY).await;
+        let context = Arc::clone(&context);
+        let reloaded = tokio::task::spawn_blocking(move || {
+            context.keys.reload();
+            context.customers.reload()
+        });
+        if let Ok(Err(error)) = reloaded.await {
+            tracing::warn!(%error, "the customers cannot be read; keeping the last ones");
+        }
+    }
+}
+
+/// Runs now and then, and as soon as another key is in use. The store logs its own failures.
+async fn tidy(context: Arc<Context>) {
+    let Context { store, keys, customers, .. } = &*context;
+    let (mut resealed, mut missing) = (String::new(), BTreeSet::new());
+    let mut rounds = tokio::time::interval(TIDY_EVERY);
+    rounds.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        let is_round = timeout(RELOAD_EVERY, rounds.tick()).await.is_ok();
+        let key = keys.prefix();
+        if key != resealed && store.reseal(keys).await.is_ok() {
+            tracing::info!(
+                key = key.trim_end_matches('.'),
+                "the records are sealed under this key"
+            );
+            resealed = key;
+        }
+        if !is_round || store.expire().await.is_err() {
+            continue;
+        }
+        // Another replica may have gone on writing under the previous key for a while.
+        let _ = store.reseal(keys).await;
+        let stored = store.installations().await.unwrap_or_default().into_iter();
+        let absent: BTreeSet<_> = stored.filter(|id| customers.get(id).is_none()).collect();
+        // Twice in a row, since another replica may hear of a new customer first.
+        for installation in absent.intersection(&missing) {
+            let _ = store.erase(installation).await;
+        }
+        missing = absent;
+    }
+}
