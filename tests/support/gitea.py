@@ -2,7 +2,8 @@
 
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pytest
 
@@ -16,6 +17,7 @@ from support.tools import require
 class GiteaUser:
     name: str
     token: str
+    password: str = ""
 
 
 class Gitea:
@@ -23,7 +25,10 @@ class Gitea:
         self.url = url
         self.description_url = f"{url}/swagger.v1.json"
         self._http = http_client(base_url=f"{url}/api/v1", auth=("vendor", password))
-        self.admin = self._with_token("vendor")
+
+    @cached_property
+    def admin(self) -> GiteaUser:
+        return self._with_token("vendor")
 
     def api(self, method: str, path: str, body: Json = None) -> Json:
         """Calls the REST API as the administrator."""
@@ -38,7 +43,7 @@ class Gitea:
         name = name or f"user-{secrets.token_hex(4)}"
         account = {"username": name, "email": f"{name}@example.test", "password": secrets.token_hex(12)}
         self.api("POST", "/admin/users", {**account, "must_change_password": False})
-        return self._with_token(name)
+        return replace(self._with_token(name), password=account["password"])
 
     def create_repository(self, owner: GiteaUser, name: str, private: bool = True) -> Json:
         return self.api("POST", f"/admin/users/{owner.name}/repos", {"name": name, "private": private})

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 from typing import NoReturn
 
 import pytest
@@ -19,6 +20,14 @@ def unavailable(reason: str) -> NoReturn:
 def require(tool: str) -> str:
     """The path of a program that tests/with-tools installs."""
     return shutil.which(tool) or unavailable(f"{tool} is not installed (see tests/with-tools)")
+
+
+def require_installed(path: str) -> Path:
+    """A file that tests/with-tools installs under COUNTERSIGN_TOOLS, and keeps off PATH."""
+    tools = os.environ.get("COUNTERSIGN_TOOLS")
+    if not tools or not Path(tools, path).exists():
+        unavailable(f"{path} is not installed (see tests/with-tools)")
+    return Path(tools, path)
 
 
 def require_npm(package: str) -> str:

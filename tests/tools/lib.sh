@@ -69,17 +69,23 @@ install_conda() {
 
 install_gitea() { install_conda gitea=1.25 gitea; }
 
-create_python() {
-  python3 -m venv --clear "$COUNTERSIGN_TOOLS/python" &&
-    "$COUNTERSIGN_TOOLS/python/bin/pip" install -q -r "$TOOL_LISTS/requirements.txt"
+# create_venv NAME REQUIREMENTS
+create_venv() {
+  python3 -m venv --clear "$COUNTERSIGN_TOOLS/$1" && "$COUNTERSIGN_TOOLS/$1/bin/pip" install -q -r "$2"
 }
 
-install_python() { once python "$(cksum <"$TOOL_LISTS/requirements.txt")" create_python; }
+install_venv() { once "$1" "$(cksum <"$2")" create_venv "$@"; }
 
+install_python() { install_venv python "$TOOL_LISTS/requirements.txt"; }
+
+# The application that plays a vendor has an environment of its own, as a vendor's would.
+install_fastapi() { install_venv fastapi "$TOOL_LISTS/fastapi/requirements.txt"; }
+
+# create_npm NAME FOLDER: installs what the package-lock.json in FOLDER lists.
 create_npm() {
-  mkdir -p "$COUNTERSIGN_TOOLS/npm" &&
-    cp "$TOOL_LISTS"/package{,-lock}.json "$COUNTERSIGN_TOOLS/npm/" &&
-    npm ci --prefix "$COUNTERSIGN_TOOLS/npm" --ignore-scripts --no-audit --no-fund --loglevel=error
+  mkdir -p "$COUNTERSIGN_TOOLS/$1" &&
+    cp "$2"/package{,-lock}.json "$COUNTERSIGN_TOOLS/$1/" &&
+    npm ci --prefix "$COUNTERSIGN_TOOLS/$1" --ignore-scripts --no-audit --no-fund --loglevel=error
 }
 
 # The conformance suite does not start on an older Node.
@@ -87,9 +93,18 @@ have_node_24() { have npm && [ "$(node -p 'parseInt(process.versions.node)')" -g
 
 # Node resolves an import from the script's own folder upwards, hence the link.
 install_npm() {
-  have_node_24 && once npm "$(cksum <"$TOOL_LISTS/package-lock.json")" create_npm || return
+  have_node_24 && once npm "$(cksum <"$TOOL_LISTS/package-lock.json")" create_npm npm "$TOOL_LISTS" || return
   local link=$TOOL_LISTS/../node_modules modules=$COUNTERSIGN_TOOLS/npm/node_modules
   [ "$link" -ef "$modules" ] || ln -sfn "$modules" "$link"
 }
+
+# Claude Code's install script, the only one that is run, links the binary for this platform.
+create_agents() {
+  create_npm agents "$TOOL_LISTS/agents" &&
+    node "$COUNTERSIGN_TOOLS/agents/node_modules/@anthropic-ai/claude-code/install.cjs"
+}
+
+# Claude Code, Codex and Gemini CLI. They stay off PATH, where they would hide a developer's own.
+install_agents() { have_node_24 && once agents "$(cksum <"$TOOL_LISTS/agents/package-lock.json")" create_agents; }
 
 PATH=$COUNTERSIGN_TOOLS/python/bin:$COUNTERSIGN_TOOLS/bin:$COUNTERSIGN_TOOLS/npm/node_modules/.bin:$PATH
