@@ -22,6 +22,7 @@ mod rollout;
 mod runtime;
 mod select;
 mod serve;
+mod sign_in;
 mod status;
 
 use std::path::Path;
@@ -110,6 +111,8 @@ enum Command {
     Operator(countersign_controller::Options),
     /// Run a customer's runtime from its configuration, as a pod does
     Runtime(runtime::Runtime),
+    /// Run a product's sign-in server from its configuration, as a pod does
+    SignIn(sign_in::SignIn),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a completion script for a shell
@@ -167,6 +170,7 @@ impl Cli {
             Command::Runs(command) => wait(command.run()),
             Command::Operator(options) => operator::run(options),
             Command::Runtime(command) => command.run(),
+            Command::SignIn(command) => command.run(),
             Command::Crds => print_definitions(),
             Command::Completion { shell } => print_completion(shell),
             Command::Version => print_version(),

@@ -1,4 +1,4 @@
-use std::net::TcpListener;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::files;
 use crate::output::{note, start_logging};
 
 /// How long a pod goes on serving after SIGTERM, while its Service catches up.
-const LINGER: Duration = Duration::from_secs(5);
+pub(super) const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args, Debug)]
 pub(super) struct Runtime {
@@ -29,12 +29,15 @@ pub(super) struct Runtime {
     /// For `serve`: say where it listens, and stop without lingering
     #[arg(long, hide = true)]
     local: bool,
+    /// For `serve`: the configuration of a sign-in server to run on the same listener
+    #[arg(long, hide = true, value_name = "FILE")]
+    sign_in: Option<PathBuf>,
 }
 
 impl Runtime {
     pub(super) fn run(self) -> Result<()> {
         start_logging();
-        let config: RuntimeConfig = serde_json::from_slice(&files::read(&self.config)?)
+        let mut config: RuntimeConfig = serde_json::from_slice(&files::read(&self.config)?)
             .with_context(|| {
                 format!("{} is not a runtime's configuration", self.config.display())
             })?;
@@ -53,11 +56,29 @@ impl Runtime {
             }
         }
         let linger = if self.local { Duration::ZERO } else { LINGER };
-        Ok(countersign_runtime::run(
-            config,
-            Options { listener, metrics_listener, linger, beside: None },
-        )?)
+        let mut options = Options { listener, metrics_listener, linger, beside: None };
+        let Some(file) = &self.sign_in else {
+            return Ok(countersign_runtime::run(config, options)?);
+        };
+        if let Some(sign_in) = &mut config.sign_in {
+            sign_in.server_url = own_url(&options.listener)?;
+            note!("People sign in at {}/mcp, which must lead here", sign_in.issuer);
+        }
+        super::executor::wait(async {
+            options.beside = Some(countersign_signin::router(super::sign_in::read(file)?)?);
+            Ok(countersign_runtime::serve(config, options).await?)
+        })
     }
+}
+
+fn own_url(listener: &TcpListener) -> Result<String> {
+    let mut address = listener.local_addr()?;
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    Ok(format!("http://{address}"))
 }
 
 pub(super) fn listen(address: &str) -> Result<TcpListener> {

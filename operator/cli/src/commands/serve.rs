@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use countersign_api::ProductState;
-use countersign_api::decide::{Plan, Runtime};
+use countersign_api::decide::{Plan, Runtime, SignInServer};
 use countersign_api::names::TOKEN_KEY;
 use countersign_api::resources::{Reason, some_of};
-use countersign_contract::config::{GLIBC_TUNABLES, SecretRef};
+use countersign_contract::Digest;
+use countersign_contract::config::{GLIBC_TUNABLES, RuntimeConfig, SecretRef};
+use countersign_upstream::Secret;
 
 use super::arguments::pair;
 use crate::output::note;
@@ -48,20 +50,23 @@ impl Serve {
         if self.no_auth {
             require_loopback(&self.listen)?;
         }
-        let config = self.prepare().await?;
+        let (config, sign_in) = self.prepare().await?;
         let mut runtime = Command::new(std::env::current_exe()?);
         runtime.args(["runtime", "--local", "--listen", &self.listen, "--config"]).arg(config);
         runtime.args(self.metrics_listen.iter().flat_map(|address| ["--metrics-listen", address]));
+        if let Some(file) = sign_in {
+            runtime.arg("--sign-in").arg(file);
+        }
         runtime.env("GLIBC_TUNABLES", GLIBC_TUNABLES);
         Err(runtime.exec()).context("cannot start the runtime")
     }
 
-    /// Returns the file of the runtime's configuration.
-    async fn prepare(&self) -> Result<PathBuf> {
+    /// Returns the files of the runtime's configuration and of the sign-in server's.
+    async fn prepare(&self) -> Result<(PathBuf, Option<PathBuf>)> {
         let mut directory = Shipped::open(&self.dir)?;
         let state = directory.state()?;
         let customer = self.customer(&state)?;
-        let mut plan = self.plan(state, &customer)?;
+        let (mut plan, mut server) = self.plan(state, &customer)?;
         if plan.obstacle.as_ref().is_some_and(|o| o.reason == Reason::PackageNotReady) {
             // Manifests that were written by hand may never have been through a command.
             drop(directory);
@@ -73,19 +78,26 @@ impl Serve {
             whole.write(Vec::new()).await?;
             drop(whole);
             directory = Shipped::open(&self.dir)?;
-            plan = self.plan(directory.state()?, &customer)?;
+            (plan, server) = self.plan(directory.state()?, &customer)?;
         }
         let runtime = servable(&plan, &customer)?;
         let mut config = runtime.config.clone();
-        config.secrets = self.secrets(&directory, runtime)?;
+        let mut server = server.filter(|_| config.sign_in.is_some() && !self.no_auth);
+        if let Some(server) = &mut server {
+            // In the cluster's database, this server would erase every other customer's grants.
+            server.config.spec.store = None;
+            server.secrets = server.config.spec.secret_names().map(str::to_owned).collect();
+        }
+        config.secrets = self.secrets(&directory, runtime, server.as_ref())?;
         if self.no_auth {
-            config.auth = None;
+            (config.auth, config.sign_in) = (None, None);
         } else if let Some(secret) = plan.generated_api_key() {
             let mut file = config.secrets[&secret].clone();
             file.extend(file.is_dir().then_some(TOKEN_KEY));
             note!("Clients send `Authorization: Bearer KEY`; the key is in {}", file.display());
         }
-        directory.local(&customer).lay_out(config, &plan.restrictions)
+        let sign_in = server.map(|it| host_sign_in(&directory, it, &mut config)).transpose()?;
+        Ok((directory.local(&customer).lay_out(config, &plan.restrictions)?, sign_in))
     }
 
     fn customer(&self, state: &ProductState) -> Result<String> {
@@ -100,7 +112,11 @@ impl Serve {
         }
     }
 
-    fn plan(&self, mut state: ProductState, customer: &str) -> Result<Plan> {
+    fn plan(
+        &self,
+        mut state: ProductState,
+        customer: &str,
+    ) -> Result<(Plan, Option<SignInServer>)> {
         let installation = state.objects.installations.get_mut(customer);
         let backends =
             &mut Arc::make_mut(installation.context("the customer is gone")?).spec.backends;
@@ -121,10 +137,16 @@ impl Serve {
         {
             objects.packages.retain(|name, _| *name == own.spec.package);
         }
-        Ok(LoadedProduct::new(state, BTreeMap::new()).view().installation(customer)?.clone())
+        let loaded = LoadedProduct::new(state, BTreeMap::new());
+        Ok((loaded.view().installation(customer)?.clone(), loaded.outcome.sign_in.clone()))
     }
 
-    fn secrets(&self, directory: &Shipped, runtime: &Runtime) -> Result<BTreeMap<String, PathBuf>> {
+    fn secrets(
+        &self,
+        directory: &Shipped,
+        runtime: &Runtime,
+        sign_in: Option<&SignInServer>,
+    ) -> Result<BTreeMap<String, PathBuf>> {
         let config = &runtime.config;
         let local = directory.local(&config.installation);
         let credentials =
@@ -136,11 +158,17 @@ impl Serve {
             config.auth.iter().flat_map(|auth| auth.secret_names()).any(|named| named == name)
         };
         let mut secrets = BTreeMap::new();
-        for name in runtime.secrets.iter().chain(&runtime.generated_secrets) {
+        let needed = runtime.secrets.iter().chain(sign_in.into_iter().flat_map(|it| &it.secrets));
+        let generated: Vec<_> = runtime
+            .generated_secrets
+            .iter()
+            .chain(sign_in.map(|it| &it.config.keys.name))
+            .collect();
+        for name in needed.chain(generated.iter().copied()) {
             let path = match (given.get(name), directory.secret(name)?) {
                 (Some(path), _) => existing(path)?,
                 (None, Some(keys)) => local.mount_secret(name, &keys)?,
-                _ if runtime.generated_secrets.contains(name) => local.generate_secret(name)?,
+                _ if generated.contains(&name) => local.generate_secret(name)?,
                 _ if self.no_auth && only_for_callers(name) => continue,
                 _ => bail!(
                     "{} needs the Secret {name}; pass --secret {name}=PATH, or put its manifest in {}",
@@ -159,6 +187,24 @@ impl Serve {
         }
         Ok(secrets)
     }
+}
+
+/// The server shares the runtime's listener, so this customer is at the Product's address,
+/// whatever its address in a cluster.
+fn host_sign_in(
+    directory: &Shipped,
+    mut server: SignInServer,
+    runtime: &mut RuntimeConfig,
+) -> Result<PathBuf> {
+    let own = server.customers.into_iter().find(|it| it.id == runtime.installation_id);
+    let mut customer = own.context("the sign-in server does not know this customer")?;
+    customer.url.clone_from(&server.config.issuer);
+    runtime.serving.public_url = Some(customer.url.clone());
+    let key = runtime.sign_in.as_ref().and_then(|sign_in| sign_in.key.as_ref());
+    let key = key.and_then(|key| Secret::at(runtime.secrets[&key.name].clone()).get(TOKEN_KEY));
+    customer.runtime_key = key.map(|key| Digest::of_bytes(&key));
+    server.config.secrets.clone_from(&runtime.secrets);
+    directory.local(&runtime.installation).lay_out_sign_in(server.config, &customer)
 }
 
 fn servable<'p>(plan: &'p Plan, customer: &str) -> Result<&'p Runtime> {

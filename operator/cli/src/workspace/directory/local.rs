@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use countersign_api::names::{TOKEN_KEY, random_token};
 use countersign_contract::Digest;
-use countersign_contract::config::{Restrictions, RuntimeConfig};
+use countersign_contract::config::{Restrictions, RuntimeConfig, SignInConfig, SignInCustomer};
 
 use super::state_dir::{StateDir, archive_path};
 use crate::files::{self, Access};
@@ -71,7 +71,23 @@ impl Local {
             self.write(database.clone(), b"")?;
         }
         config.sqlite_file = Some(database);
-        let json = serde_json::to_vec(&config)?;
+        self.write_config(&config)
+    }
+
+    /// As [`Self::lay_out`], for a sign-in server that has this one customer.
+    pub(crate) fn lay_out_sign_in(
+        &self,
+        mut config: SignInConfig,
+        customer: &SignInCustomer,
+    ) -> Result<PathBuf> {
+        config.customers_dir = self.folder.join("customers");
+        self.write(config.customers_dir.join("own"), &serde_json::to_vec(&[customer])?)?;
+        config.sqlite_file = Some(self.folder.join("sign-in.sqlite"));
+        self.write_config(&config)
+    }
+
+    fn write_config(&self, config: &impl serde::Serialize) -> Result<PathBuf> {
+        let json = serde_json::to_vec(config)?;
         self.write(self.folder.join(format!("config-{}", Digest::of_bytes(&json).short(12))), &json)
     }
 
