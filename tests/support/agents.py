@@ -7,7 +7,7 @@ comes back. Each client is connected with the very settings that docs/clients.md
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -43,16 +43,25 @@ class Agent(ABC):
         if not can_isolate():
             unavailable("this machine cannot make a network namespace")
 
-    def converse(self, endpoint: str, token: str, tool: str, arguments: Json) -> Conversation:
+    def converse(
+        self,
+        endpoint: str,
+        token: str,
+        tool: str,
+        arguments: Json,
+        connect: str = "",
+        more: Mapping[str, str] | None = None,
+    ) -> Conversation:
+        """`connect` is a script to run in place of the manual's command, and `more` adds to the environment."""
         conversation = Conversation(tool, arguments)
         with Backend() as model:
             model.default = lambda request: self.answer(request, conversation)
             path = f"{self._programs}:{Path(require('node')).parent}:/usr/bin:/bin"
             env = {"HOME": str(self.home), "PATH": path, "ENDPOINT": endpoint, "TOKEN": token}
             command, settings = self.prepare(model.url)
-            script = f"{self._manuals_command()}\n{command}"
+            script = f"{connect or self._manuals_command()}\n{command}"
             ports = [model.port, urlsplit(endpoint).port or 80]
-            done = run_isolated(["/bin/sh", "-ec", script], env | settings, self.home, ports)
+            done = run_isolated(["/bin/sh", "-ec", script], {**env, **settings, **(more or {})}, self.home, ports)
         assert done.returncode == 0, f"{done.stdout[-3000:]}{done.stderr[-3000:]}"
         print(done.stdout[-3000:], done.stderr[-3000:])
         return conversation
