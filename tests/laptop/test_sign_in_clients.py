@@ -16,7 +16,7 @@ from support.network import HOST, free_port, http_client
 from support.oauth_clients import Errand
 from support.processes import Process
 from support.product import Product, Server
-from support.sign_in import OAuthClient, granted, refusal
+from support.sign_in import Endpoints, OAuthClient, granted, refusal
 from support.tools import require
 from support.waiting import eventually
 
@@ -105,6 +105,7 @@ def sign_in(browser, url, person, callback):
         return page.url
 
 
+@pytest.mark.filterwarnings("ignore:.*lists no scopes")
 @pytest.mark.parametrize(
     ("client", "has_document"),
     [
@@ -145,7 +146,7 @@ def test_given_only_the_address_a_client_lists_her_issues_under_her_own_token(
 def test_a_stranger_is_refused_and_a_removed_member_at_her_next_refresh(forge, gitea, ann, browser, backend):
     http, redirect = http_client(base_url=f"{forge.server.url}/oauth"), f"{backend.url}/callback"
     client_id = http.post("/register", json={"redirect_uris": [redirect]}).json()["client_id"]
-    client = OAuthClient(forge, client_id, {"redirect_uri": redirect, "resource": f"{forge.url}/mcp"})
+    client = OAuthClient(Endpoints(forge.url), client_id, {"redirect_uri": redirect, "resource": f"{forge.url}/mcp"})
 
     def come_back(person):
         return httpx.URL(sign_in(browser, client.url, person, backend)).params

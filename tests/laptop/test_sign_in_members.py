@@ -1,5 +1,6 @@
 """Who belongs to which customer, how that ends, and what happens when the provider does not cooperate."""
 
+import json
 import threading
 
 import pytest
@@ -37,6 +38,18 @@ def test_without_a_resource_the_claims_decide_and_a_person_in_several_chooses(se
     client, back = choose("globex")
     claims_of(server, granted(client.redeem(back["code"]))["access_token"], "urn:countersign:mcp:id-globex")
     assert choose("initech")[1]["error"] == "access_denied"
+
+
+def test_ten_thousand_customers_arrive_in_several_files_and_a_broken_one_changes_nothing(server, provider):
+    for file in range(1, 11):
+        server.write(f"customers/{file}", json.dumps([customer(f"c{file}-{n}") for n in range(1000)]))
+    client = server.client(resource="https://c10-999.example.test/mcp")
+    eventually(lambda: client.browser.get(client.url).is_success)
+
+    server.write("customers/10", "[{")
+    eventually(lambda: "keeping the last ones" in server.log)
+
+    claims_of(server, client.sign_in(provider.person("c10-999"))["access_token"], "urn:countersign:mcp:id-c10-999")
 
 
 def test_each_refresh_applies_the_present_roles_and_refuses_a_removed_person(server, provider):

@@ -68,7 +68,30 @@ def customer(name: str, **more: Json) -> dict[str, Json]:
     return own | rules | more
 
 
-class SignInServer:
+class Endpoints:
+    """What programs send to a sign-in server."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def post(self, path: str, form: Mapping[str, str], replica: str = "", **options: Json) -> httpx.Response:
+        with http_client() as http:
+            return http.post(f"{replica or self.url}/oauth/{path}", data=form, **options)
+
+    def register(self, **metadata: Json) -> httpx.Response:
+        usual = {"client_name": "Agent", "redirect_uris": [REDIRECT]}
+        return http_client().post(f"{self.url}/oauth/register", json=usual | metadata, headers=new_address())
+
+    def client(self, client_id: str = "", **parameters: str) -> "OAuthClient":
+        return OAuthClient(self, client_id or self.register().json()["client_id"], parameters)
+
+    def exchange(self, access_token: str, name: str, key: str = "") -> httpx.Response:
+        """As the runtime of the customer `name`."""
+        form = {"grant_type": "urn:ietf:params:oauth:grant-type:token-exchange", "subject_token": access_token}
+        return self.post("token", form, auth=(f"id-{name}", key or f"key-{name}"))
+
+
+class SignInServer(Endpoints):
     """Serves `acme` and `globex`. Its first replica listens at `url`."""
 
     def __init__(
@@ -81,7 +104,7 @@ class SignInServer:
         **spec: Json,
     ) -> None:
         self.folder, self.provider, self._env = folder, provider, env
-        self.url = f"http://{HOST}:{free_port()}"
+        super().__init__(f"http://{HOST}:{free_port()}")
         self.replicas: dict[str, Process] = {}
         self._running, self._all = ExitStack(), list[Process]()
         self.write("keys/token", secrets.token_hex(32))
@@ -118,22 +141,6 @@ class SignInServer:
     def log(self) -> str:
         return "".join(process.output for process in self._all)
 
-    def post(self, path: str, form: Mapping[str, str], replica: str = "", **options: Json) -> httpx.Response:
-        with http_client() as http:
-            return http.post(f"{replica or self.url}/oauth/{path}", data=form, **options)
-
-    def register(self, **metadata: Json) -> httpx.Response:
-        usual = {"client_name": "Agent", "redirect_uris": [REDIRECT]}
-        return http_client().post(f"{self.url}/oauth/register", json=usual | metadata, headers=new_address())
-
-    def client(self, client_id: str = "", **parameters: str) -> "OAuthClient":
-        return OAuthClient(self, client_id or self.register().json()["client_id"], parameters)
-
-    def exchange(self, access_token: str, name: str, key: str = "") -> httpx.Response:
-        """As the runtime of the customer `name`."""
-        form = {"grant_type": "urn:ietf:params:oauth:grant-type:token-exchange", "subject_token": access_token}
-        return self.post("token", form, auth=(f"id-{name}", key or f"key-{name}"))
-
     def __enter__(self) -> Self:
         return self
 
@@ -150,7 +157,7 @@ def new_address() -> dict[str, str]:
 class OAuthClient:
     """One sign-in of one client, with the person's browser played by `browser`."""
 
-    server: SignInServer
+    server: Endpoints
     id: str
     parameters: dict[str, str]
     verifier: str = field(default_factory=lambda: secrets.token_urlsafe(48))
@@ -215,7 +222,7 @@ def refusal(response: httpx.Response) -> str:
     return f"{response.status_code} {response.json()['error']}: {response.json()['error_description']}"
 
 
-def claims_of(server: SignInServer, token: str, audience: str = "urn:countersign:mcp:id-acme") -> Json:
+def claims_of(server: Endpoints, token: str, audience: str = "urn:countersign:mcp:id-acme") -> Json:
     """Verified by PyJWT, under the keys that the server publishes."""
     import jwt
 

@@ -20,6 +20,7 @@ mod browser;
 mod clients;
 mod customers;
 mod error;
+mod housekeeping;
 mod keys;
 mod limits;
 mod members;

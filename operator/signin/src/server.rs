@@ -1,6 +1,5 @@
-//! Starting, routing, housekeeping and stopping.
+//! Starting, routing and stopping.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use http::header::{
 };
 use http::{HeaderValue, Method, StatusCode};
 use hyper_util::server::graceful::GracefulShutdown;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tower_service::Service;
 use url::Url;
 
@@ -33,14 +32,12 @@ use crate::limits::Limits;
 use crate::metadata::{self, REGISTER, REVOKE, USERINFO};
 use crate::provider::Provider;
 use crate::store::{MIGRATIONS, Store};
-use crate::{Context, token};
+use crate::{Context, housekeeping, token};
 
 const MAX_CONNECTIONS: usize = 2048;
 const MAX_BODY_BYTES: usize = 32 << 10;
 /// For a whole request, its body included. Waiting for a lease and then for the provider fits.
 const TIMEOUT: Duration = Duration::from_secs(45);
-const RELOAD_EVERY: Duration = Duration::from_secs(1);
-const TIDY_EVERY: Duration = Duration::from_mins(10);
 
 /// Serves until SIGTERM or SIGINT, goes on for `linger` while load balancers catch up, and drains.
 pub async fn serve(
@@ -106,8 +103,8 @@ fn start(config: SignInConfig) -> Result<Arc<Context>, StartError> {
         .map_err(|error| StartError::Customers(config.customers_dir.clone(), error))?;
     let (documents, store, limits) = (Documents::new(), Store(database), Limits::new());
     let context = Arc::new(Context { config, keys, customers, documents, provider, store, limits });
-    tokio::spawn(reload(Arc::clone(&context)));
-    tokio::spawn(tidy(Arc::clone(&context)));
+    tokio::spawn(housekeeping::reload(Arc::clone(&context)));
+    tokio::spawn(housekeeping::tidy(Arc::clone(&context)));
     Ok(context)
 }
 
@@ -154,49 +151,4 @@ async fn bounded_and_uncached(request: Request, next: Next) -> Response {
 /// So that a roll waits for a replica that can reach the database.
 async fn ready(State(context): State<Arc<Context>>) -> Result<&'static str> {
     context.store.check().await.map(|()| "ok\n")
-}
-
-async fn reload(context: Arc<Context>) {
-    loop {
-        sleep(RELOAD_EVERY).await;
-        let context = Arc::clone(&context);
-        let reloaded = tokio::task::spawn_blocking(move || {
-            context.keys.reload();
-            context.customers.reload()
-        });
-        if let Ok(Err(error)) = reloaded.await {
-            tracing::warn!(%error, "the customers cannot be read; keeping the last ones");
-        }
-    }
-}
-
-/// Runs now and then, and as soon as another key is in use. The store logs its own failures.
-async fn tidy(context: Arc<Context>) {
-    let Context { store, keys, customers, .. } = &*context;
-    let (mut resealed, mut missing) = (String::new(), BTreeSet::new());
-    let mut rounds = tokio::time::interval(TIDY_EVERY);
-    rounds.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
-        let is_round = timeout(RELOAD_EVERY, rounds.tick()).await.is_ok();
-        let key = keys.prefix();
-        if key != resealed && store.reseal(keys).await.is_ok() {
-            tracing::info!(
-                key = key.trim_end_matches('.'),
-                "the records are sealed under this key"
-            );
-            resealed = key;
-        }
-        if !is_round || store.expire().await.is_err() {
-            continue;
-        }
-        // Another replica may have gone on writing under the previous key for a while.
-        let _ = store.reseal(keys).await;
-        let stored = store.installations().await.unwrap_or_default().into_iter();
-        let absent: BTreeSet<_> = stored.filter(|id| customers.get(id).is_none()).collect();
-        // Twice in a row, since another replica may hear of a new customer first.
-        for installation in absent.intersection(&missing) {
-            let _ = store.erase(installation).await;
-        }
-        missing = absent;
-    }
 }

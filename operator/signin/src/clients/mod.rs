@@ -9,6 +9,7 @@ pub(crate) mod redirect;
 
 use std::sync::Arc;
 
+pub(crate) use assertion::{Assertion, claimed_client};
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -81,8 +82,6 @@ pub(crate) async fn find(context: &Context, id: &str, headers: &HeaderMap) -> Re
     })?;
     metadata.into_client(None, false)
 }
-
-pub(crate) use assertion::{Assertion, claimed_client};
 
 fn registered(id: &str) -> Option<Metadata> {
     let (_, encoded) = id.strip_prefix(REGISTERED)?.split_once('.')?;

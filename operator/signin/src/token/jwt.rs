@@ -1,6 +1,6 @@
 //! The tokens that this server signs.
 
-use countersign_contract::config::{Access, Audience};
+use countersign_contract::config::{Access, Audience, has_claim};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -92,8 +92,7 @@ pub(super) fn profile(member: &Member) -> Claims {
         ["name", "preferred_username", "email"].into_iter().filter_map(claim).collect();
     profile.insert("sub".into(), json!(member.subject));
     if profile.contains_key("email") {
-        let is_verified =
-            countersign_contract::config::has_claim(&member.claims, "email_verified", "true");
+        let is_verified = has_claim(&member.claims, "email_verified", "true");
         profile.insert("email_verified".into(), is_verified.into());
     }
     profile
