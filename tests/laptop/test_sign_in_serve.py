@@ -44,7 +44,7 @@ def test_read_only_consent_hides_writes_and_a_grant_survives_a_restart_but_not_a
     assert not mcp.call("list_orders").is_error
     assert provider.whose(backend.last.headers["Authorization"].removeprefix("Bearer ")) == ann
 
-    product.run("uninstall", "acme", "--yes")
+    product.run("uninstall", "acme")
     eventually(lambda: not client.refresh(tokens).is_success)
     assert refusal(client.refresh(tokens)).startswith("400 invalid_grant")
 
