@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use countersign_contract::base_url;
 use countersign_contract::config::{ApiKey, Oidc};
 
 use crate::names::TOKEN_KEY;
@@ -43,8 +42,8 @@ fn holdings(name: &str, settings: &InstallationSettings) -> impl Iterator<Item =
             format!("the API key in Secret {}, key {key}", secret.name)
         });
     // A client that signs in names its customer by nothing else.
-    let address = settings.sign_in().and(settings.serving.public_url.as_deref());
-    let address = address.map(|url| format!("the publicUrl {}", base_url(url).to_lowercase()));
+    let address = settings.sign_in().and_then(|_| settings.address());
+    let address = address.map(|url| format!("the publicUrl {url}"));
     keys.chain(settings.volume().map(|claim| format!("the volume {claim}"))).chain(address)
 }
 

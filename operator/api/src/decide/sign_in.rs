@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use countersign_contract::base_url;
 use countersign_contract::config::{
     Backend, RuntimeSignIn, SecretRef, SignIn, SignInConfig, SignInCustomer,
 };
@@ -91,14 +90,16 @@ pub(super) fn server(offer: &Offer, plans: &BTreeMap<String, Plan>) -> Option<Si
 /// A client names its customer by that address, so it would be given either's token.
 fn remove_those_at_one_address(customers: &mut Vec<SignInCustomer>) {
     let mut counts = BTreeMap::<String, usize>::new();
-    customers.iter().for_each(|it| *counts.entry(it.url.to_lowercase()).or_default() += 1);
-    customers.retain(|it| counts[&it.url.to_lowercase()] == 1);
+    customers.iter().for_each(|it| *counts.entry(it.url.clone()).or_default() += 1);
+    customers.retain(|it| counts[&it.url] == 1);
 }
 
 /// `serve` runs one customer, in the server's own process and so at its address.
 fn address(state: &ProductState, issuer: &str, settings: &InstallationSettings) -> Option<String> {
-    let own = settings.serving.public_url.as_deref().map(base_url);
-    own.or((!is_cluster(state)).then_some(issuer)).map(str::to_owned)
+    match settings.serving.public_url {
+        Some(_) => settings.address(),
+        None => (!is_cluster(state)).then(|| issuer.to_owned()),
+    }
 }
 
 /// Nothing for a customer without `auth.signIn`.

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use countersign_contract::config::{
     ApiKey, Auth, CustomerSignIn, Oidc, SecretKeyRef, SecretRef, Serving,
 };
-use countersign_contract::{Digest, Risk};
+use countersign_contract::{Digest, Risk, base_url};
 use k8s_openapi::api::core::v1::{
     Affinity, ResourceRequirements, Toleration, TopologySpreadConstraint,
 };
@@ -257,6 +257,12 @@ impl InstallationSettings {
 
     pub fn sign_in(&self) -> Option<&CustomerSignIn> {
         self.auth.as_ref()?.sign_in.as_ref()
+    }
+
+    /// `publicUrl` in one spelling, with no `/mcp`.
+    pub fn address(&self) -> Option<String> {
+        let url = url::Url::parse(self.serving.public_url.as_ref()?).ok()?;
+        Some(base_url(url.as_str()).to_owned())
     }
 
     /// The name of the claim that holds a SQLite store.

@@ -93,7 +93,7 @@ fn only_a_customer_who_signs_in_gets_provider_tokens_and_a_key_for_them() {
 fn two_customers_at_one_address_stall_and_nobody_signs_in_to_either() {
     let mut world = world(product());
     install(&mut world, "acme", customer("one.test", "acme"));
-    let outcome = install(&mut world, "globex", customer("ONE.test", "globex"));
+    let outcome = install(&mut world, "globex", customer("ONE.test:443", "globex"));
     let reasons = outcome.installations.values().map(|plan| plan.obstacle.as_ref().unwrap().reason);
     assert_eq!(Vec::from_iter(reasons), [Reason::SharedAccess; 2]);
     assert!(outcome.sign_in.unwrap().customers.is_empty());
