@@ -114,3 +114,32 @@ def test_a_client_is_told_a_scope_as_the_issuer_wants_it_asked_for(serve, mint):
 
     assert f"{ENDPOINT}/orders.read" in metadata["scopes_supported"]
     assert refused.headers["WWW-Authenticate"].endswith(f'"insufficient_scope", scope="{" ".join(oidc["scopes"])}"')
+
+
+def test_doctor_says_what_a_client_will_meet_and_calls_an_issuer_fine_only_on_evidence(shop, serve, mint, backend):
+    def doctor(server, *flags):
+        checks = shop.run("doctor", "acme", "--url", server.url, "-o", "json", *flags, check=False).json()["checks"]
+        return {check["name"]: f"{check['result']}: {check['message']}" for check in checks}
+
+    plain, token = {"audience": ENDPOINT}, mint({"aud": ENDPOINT})
+    server = serve(plain)
+    assert doctor(server)["issuer"].startswith("warning: ")
+    assert "cannot register" in doctor(server)["clients"]
+    assert doctor(server, "--token", token)["issuer"].startswith("ok: ")
+    assert doctor(server, "--token", mint({"aud": "another"}))["issuer"].startswith("warning: ")
+
+    named = doctor(serve(plain | {"agentClient": {"id": "a"}, "scopes": ["openid"]}))
+    assert "client id a" in named["clients"] and "S256" in named["clients"]
+    assert named["scopes"].startswith("warning: some tools need orders.read")
+
+    backend.on("GET", "/keys", Reply.json({"keys": []}))
+    assert doctor(serve(plain, jwks_uri=f"{backend.url}/keys"))["issuer"].startswith("failed: ")
+
+
+def test_doctor_fails_gitea_as_a_direct_issuer_and_names_the_remedy(shop, gitea):
+    issuer = http_client().get(f"{gitea.url}/.well-known/openid-configuration").json()["issuer"]
+    shop.patch("Installation", auth={"oidc": {"issuer": issuer, "audience": ENDPOINT}})
+
+    result = shop.run("doctor", "acme", "--url", shop.serve(auth=True).url, check=False)
+
+    assert result.code == 1 and re.search(r"issuer +failed .*auth\.signIn", result.stdout)

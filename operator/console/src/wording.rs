@@ -36,6 +36,7 @@ pub fn actor(actor: &Actor, product: Option<&Product>) -> String {
         (Via::Signature, Some(applier)) => format!("{name} (signed; applied by {applier})"),
         (Via::Signature, None) => format!("{name} (signed)"),
         (Via::Link, _) => format!("{name} (authenticated by link)"),
+        (Via::SignIn, _) => format!("{name} (signed in)"),
         (Via::Operator, _) => format!("{name} (operator)"),
         (Via::Unauthenticated, _) => format!("{name} (not authenticated)"),
     }

@@ -9,9 +9,7 @@ use serde_json::Value;
 
 use super::event::{Event, Phase};
 use crate::decision::Decision;
-use crate::resources::{
-    Actor, AuditRecord, AuditRecordSpec, Entry, Kind, UnknownFields, Via, some_of,
-};
+use crate::resources::{Actor, AuditRecord, AuditRecordSpec, Entry, Kind, UnknownFields, some_of};
 use crate::seal::{Sealable, Sealer, Trust};
 
 impl Sealable for Entry {
@@ -42,18 +40,18 @@ impl Entry {
         Self { action, actor, time, recorded_at: now, details, ..self.clone() }
     }
 
-    /// A customer's authorization, by link, of one digest for one Installation.
+    /// A customer's authorization of one digest for one Installation.
     pub fn consent(
         installation: &Decision,
         package: &str,
         digest: &Digest,
-        recipient: &str,
+        actor: Actor,
         now: Timestamp,
     ) -> Self {
         let event = Event::Consented { package, digest };
         Self {
             decision: consent_id(&installation.origin, digest),
-            actor: Actor::new(recipient, Via::Link),
+            actor,
             time: now,
             ..Self::new(installation, &installation.object, event, now)
         }

@@ -145,7 +145,7 @@ impl std::fmt::Display for Action {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Actor {
-    /// The user, signer or link's recipient.
+    /// The user, signer, customer's admin or link's recipient.
     pub name: String,
     /// How they were authenticated.
     pub via: Via,
@@ -160,6 +160,8 @@ pub enum Via {
     Kubernetes,
     Signature,
     Link,
+    #[serde(rename = "signIn")]
+    SignIn,
     Operator,
     // In a directory of manifests, or when an object was deleted past the webhook.
     Unauthenticated,

@@ -11,8 +11,13 @@ pub(super) fn run(options: Options) -> Result<()> {
         let address = options.portal_listen;
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        let settings = portal::Settings {
+            url: options.portal_url.clone(),
+            cluster_domain: options.cluster_domain.clone(),
+        };
         let operator = Operator::connect(options).await?;
-        let portal = tokio::spawn(portal::serve(listener, operator.client(), operator.sealer()));
+        let portal =
+            tokio::spawn(portal::serve(listener, operator.client(), operator.sealer(), settings));
         tokio::select! {
             stopped = operator.run() => Ok(stopped?),
             stopped = portal => stopped?.context("the portal stopped"),

@@ -1,5 +1,6 @@
 //! Settings to paste into the common MCP clients. They name a variable for the key, never the key.
 
+use countersign_contract::config::AgentClient;
 use maud::{Markup, html};
 use serde_json::json;
 
@@ -11,10 +12,21 @@ struct Snippet {
     text: String,
 }
 
+#[derive(Clone, Copy)]
+enum WayIn<'a> {
+    /// With the variable that holds it.
+    Key(&'a str),
+    SignIn(Option<&'a AgentClient>),
+}
+
 pub(super) fn section(server: &str, access: &Access) -> Markup {
     let variable = key_variable(server);
     // A person's sign-in can do all that a key can, and also act as that person.
-    let key = (!access.by_sign_in).then_some(variable.as_str());
+    let way = if access.by_sign_in {
+        WayIn::SignIn(access.client.as_ref())
+    } else {
+        WayIn::Key(&variable)
+    };
     html! {
         section.card #connect {
             header { h2 { "Connect your agents" } }
@@ -23,7 +35,7 @@ pub(super) fn section(server: &str, access: &Access) -> Markup {
                     dt { "MCP endpoint" } dd { code.copy { (endpoint) } }
                     dt { "Signing in" }
                     dd {
-                        @if let Some(variable) = key {
+                        @if let WayIn::Key(variable) = way {
                             "Put the API key that the vendor gave you in the environment variable " code { (variable) } ". VS Code asks for it instead."
                         } @else {
                             "Your client opens a browser, where you sign in."
@@ -31,7 +43,7 @@ pub(super) fn section(server: &str, access: &Access) -> Markup {
                         }
                     }
                 }
-                @for (index, snippet) in snippets(server, endpoint, key).iter().enumerate() {
+                @for (index, snippet) in snippets(server, endpoint, way).iter().enumerate() {
                     details name="client" open[index == 0] {
                         summary { (snippet.client) " " small { (snippet.place) } }
                         pre.copy { (snippet.text) }
@@ -50,11 +62,11 @@ fn key_variable(server: &str) -> String {
     format!("{stem}_MCP_KEY").to_ascii_uppercase().replace('-', "_")
 }
 
-fn snippets(server: &str, endpoint: &str, key: Option<&str>) -> [Snippet; 4] {
-    let snippet = |client, place, write: fn(&str, &str, Option<&str>) -> String| Snippet {
+fn snippets(server: &str, endpoint: &str, way: WayIn) -> [Snippet; 4] {
+    let snippet = |client, place, write: fn(&str, &str, WayIn) -> String| Snippet {
         client,
         place,
-        text: write(server, endpoint, key),
+        text: write(server, endpoint, way),
     };
     [
         snippet("Claude Code", "in a terminal", claude_code),
@@ -64,39 +76,61 @@ fn snippets(server: &str, endpoint: &str, key: Option<&str>) -> [Snippet; 4] {
     ]
 }
 
-fn claude_code(server: &str, endpoint: &str, key: Option<&str>) -> String {
-    let quoted = endpoint.replace('\'', r"'\''");
-    let header = key.map(|key| format!(" \\\n  --header \"Authorization: Bearer ${key}\""));
-    format!("claude mcp add --transport http {server} '{quoted}'{}", header.unwrap_or_default())
+fn claude_code(server: &str, endpoint: &str, way: WayIn) -> String {
+    let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
+    let mut command = format!("claude mcp add --transport http {server} {}", quoted(endpoint));
+    match way {
+        WayIn::Key(key) => command += &format!(" \\\n  --header \"Authorization: Bearer ${key}\""),
+        WayIn::SignIn(Some(AgentClient { id, callback_port })) => {
+            command += &format!(" \\\n  --client-id {}", quoted(id));
+            command.extend(callback_port.map(|port| format!(" --callback-port {port}")));
+        }
+        WayIn::SignIn(None) => {}
+    }
+    command
 }
 
-fn cursor(server: &str, endpoint: &str, key: Option<&str>) -> String {
+fn cursor(server: &str, endpoint: &str, way: WayIn) -> String {
     let mut settings = json!({"url": endpoint});
-    if let Some(key) = key {
-        settings["headers"] = json!({"Authorization": format!("Bearer ${{env:{key}}}")});
+    match way {
+        WayIn::Key(key) => {
+            settings["headers"] = json!({"Authorization": format!("Bearer ${{env:{key}}}")});
+        }
+        WayIn::SignIn(Some(client)) => settings["auth"] = json!({"CLIENT_ID": client.id}),
+        WayIn::SignIn(None) => {}
     }
     format!("{:#}", json!({"mcpServers": {server: settings}}))
 }
 
 /// It asks for the key once, and keeps it in its own secret storage.
-fn vs_code(server: &str, endpoint: &str, key: Option<&str>) -> String {
+fn vs_code(server: &str, endpoint: &str, way: WayIn) -> String {
     let mut file = json!({"servers": {server: {"type": "http", "url": endpoint}}});
-    if let Some(key) = key {
-        let prompt = format!("API key for {server}");
-        file["inputs"] =
-            json!([{"type": "promptString", "id": key, "description": prompt, "password": true}]);
-        file["servers"][server]["headers"] =
-            json!({"Authorization": format!("Bearer ${{input:{key}}}")});
+    match way {
+        WayIn::Key(key) => {
+            let prompt = format!("API key for {server}");
+            file["inputs"] = json!([{"type": "promptString", "id": key, "description": prompt, "password": true}]);
+            file["servers"][server]["headers"] =
+                json!({"Authorization": format!("Bearer ${{input:{key}}}")});
+        }
+        WayIn::SignIn(Some(client)) => {
+            file["servers"][server]["oauth"] = json!({"clientId": client.id})
+        }
+        WayIn::SignIn(None) => {}
     }
     format!("{file:#}")
 }
 
-fn codex(server: &str, endpoint: &str, key: Option<&str>) -> String {
-    let access = match key {
-        Some(key) => format!("bearer_token_env_var = \"{key}\""),
-        None => format!("# Then sign in with: codex mcp login {server}"),
+fn codex(server: &str, endpoint: &str, way: WayIn) -> String {
+    let mut file = format!("[mcp_servers.{server}]\nurl = {}\n", json!(endpoint));
+    let client = match way {
+        WayIn::Key(key) => return format!("{file}bearer_token_env_var = \"{key}\""),
+        WayIn::SignIn(client) => client,
     };
-    format!("[mcp_servers.{server}]\nurl = {}\n{access}", json!(endpoint))
+    if let Some(AgentClient { id, callback_port }) = client {
+        file += &format!("[mcp_servers.{server}.oauth]\nclient_id = {}\n", json!(id));
+        file.extend(callback_port.map(|port| format!("callback_port = {port}\n")));
+    }
+    format!("{file}# Then sign in with: codex mcp login {server}")
 }
 
 #[cfg(test)]
@@ -105,10 +139,25 @@ mod tests {
 
     #[test]
     fn an_endpoint_stays_one_word_in_a_shell() {
-        let [command, ..] = snippets("shop", "https://a.test/$(x)'y/mcp", None);
+        let [command, ..] = snippets("shop", "https://a.test/$(x)'y/mcp", WayIn::SignIn(None));
         assert_eq!(
             command.text,
             r"claude mcp add --transport http shop 'https://a.test/$(x)'\''y/mcp'"
+        );
+    }
+
+    #[test]
+    fn every_clients_settings_name_the_client_that_was_registered_for_them() {
+        let client = AgentClient { id: "agents".into(), callback_port: Some(8765) };
+        let [claude, cursor, vs_code, codex] =
+            snippets("shop", "https://a.test/mcp", WayIn::SignIn(Some(&client))).map(|it| it.text);
+        assert!(claude.ends_with("--client-id 'agents' --callback-port 8765"));
+        assert!(cursor.contains(r#""CLIENT_ID": "agents""#));
+        assert!(vs_code.contains(r#""clientId": "agents""#));
+        assert!(
+            codex.contains(
+                "[mcp_servers.shop.oauth]\nclient_id = \"agents\"\ncallback_port = 8765\n"
+            )
         );
     }
 

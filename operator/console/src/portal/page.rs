@@ -1,19 +1,19 @@
 use maud::{Markup, html};
 
-use super::{Guest, connect};
+use super::{Guest, Pass, connect};
 use crate::error::{ErrorCode, HttpError};
 use crate::html::{self, Page};
 use crate::review::page::guarantees;
 use crate::review::{Consent, Review};
 use crate::wording::counted;
 
-pub(super) fn portal(Guest { review, grant, token, namespace, .. }: &Guest) -> Page {
+pub(super) fn portal(Guest { review, actor, pass, page, namespace, .. }: &Guest) -> Page {
     let is_awaited = matches!(review.consent, Consent::Awaited);
     let connection = connect::section(namespace, &review.access);
     let body = html! {
         header.bar { div {
             span.brand { (html::logo()) (review.product) }
-            span.soft.end { "For " (grant.recipient) }
+            span.soft.end { "For " (actor.name) }
         } }
         main {
             div.heading {
@@ -22,8 +22,9 @@ pub(super) fn portal(Guest { review, grant, token, namespace, .. }: &Guest) -> P
                     h1 { "What your AI agents can do with " (review.product) }
                 }
                 div.cluster.screen {
-                    a.button href={ (token) "/review.html" } { "Download the security review" }
-                    a.button href={ (token) "/review.md" } { "Markdown" }
+                    a.button href={ (page) "/review.html" } { "Download the security review" }
+                    a.button href={ (page) "/review.md" } { "Markdown" }
+                    @if let Pass::SignIn { people_url } = pass { a.button href=(people_url) { "Sign people out" } }
                 }
             }
             (status(review))
@@ -33,12 +34,16 @@ pub(super) fn portal(Guest { review, grant, token, namespace, .. }: &Guest) -> P
             (review.capabilities())
             div.columns { (review.about()) (guarantees()) }
             @if is_awaited {
-                (decision(review, &grant.recipient))
+                (decision(review, &actor.name))
                 @if review.serving.is_some() { (connection) }
             }
         }
         footer.colophon {
-            "This link is personal, and works until " (html::time(grant.expires)) ". Served by Countersign."
+            @match pass {
+                Pass::Link { expires } => { "This link is personal, and works until " (html::time(*expires)) ". " }
+                Pass::SignIn { .. } => "You are signed in as an admin. ",
+            }
+            "Served by Countersign."
         }
     };
     Page::new(&format!("{} for {}", review.product, review.customer), body)

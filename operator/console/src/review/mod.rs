@@ -15,6 +15,7 @@ use countersign_api::provenance::ToolProvenance;
 use countersign_api::resources::{Actor, Product};
 use countersign_api::{Outcome, ProductState, archives};
 use countersign_contract::changes::{self, Change};
+use countersign_contract::config::AgentClient;
 use countersign_contract::{Digest, FrozenPackage, Risk, RiskCounts, Snapshot};
 use jiff::Timestamp;
 use withhold::Withholder;
@@ -73,6 +74,8 @@ pub(crate) struct Access {
     pub endpoint: Option<String>,
     pub by_key: bool,
     pub by_sign_in: bool,
+    /// Where MCP clients cannot register at the issuer.
+    pub client: Option<AgentClient>,
 }
 
 #[derive(Debug)]
@@ -141,7 +144,8 @@ impl Review {
             access: Access {
                 endpoint: service.endpoint.map(str::to_owned),
                 by_key: !auth.api_keys.is_empty(),
-                by_sign_in: auth.oidc.is_some(),
+                by_sign_in: auth.oidc.is_some() || auth.sign_in.is_some(),
+                client: auth.oidc.and_then(|oidc| oidc.agent_client),
             },
             risks: offered.frozen.needs.risks,
             tools: writer.tools(offered.frozen, &contents),

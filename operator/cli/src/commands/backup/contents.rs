@@ -6,7 +6,9 @@ use std::fmt;
 use anyhow::Result;
 use countersign_api::Objects;
 use countersign_api::actions::Object;
-use countersign_api::names::{MANAGED_SELECTOR, ROLE_LABEL};
+use countersign_api::names::{
+    INSTALLATION_LABEL, MANAGED_SELECTOR, ROLE_LABEL, SIGN_IN_KEYS_SECRET, sign_in_key_secret,
+};
 use countersign_api::resources::{
     Approval, AuditRecord, Block, Capability, Description, Installation, Package, Product, Source,
 };
@@ -35,7 +37,7 @@ pub(super) struct Contents {
     pub(super) records: Vec<StoredObject>,
     /// The archives, the notes of deletions not yet recorded, and what Sources and Packages name.
     pub(super) config_maps: Vec<StoredObject>,
-    /// Only those that the operator generated.
+    /// Only those that the operator generated, and none that opens people's tokens.
     pub(super) secrets: Vec<StoredObject>,
     pub(super) sources: Vec<StoredObject>,
     pub(super) capabilities: Vec<StoredObject>,
@@ -78,7 +80,8 @@ impl Contents {
                 None => note!("warning: ConfigMap {name} is named, but is not there to back up"),
             }
         }
-        let secrets = list::<Secret>(cluster, Some(MANAGED_SELECTOR), |_| true).await?;
+        let secrets =
+            list::<Secret>(cluster, Some(MANAGED_SELECTOR), |it| !opens_tokens(it)).await?;
         Ok(Self {
             format: Format,
             namespace: namespace.clone(),
@@ -102,6 +105,8 @@ impl Contents {
         let product = self.product.parse::<Product>().ok();
         let discovery = parsed::<Source>(&self.sources).flat_map(|it| it.spec.discovery_secret_ref);
         let mut names: BTreeSet<_> = discovery.map(|secret| secret.name).collect();
+        let sign_in = product.iter().flat_map(|product| &product.spec.sign_in);
+        names.extend(sign_in.flat_map(|it| it.secret_names()).map(str::to_owned));
         for installation in parsed::<Installation>(&self.installations) {
             let settings = installation.settings(product.as_ref());
             let backends = installation.spec.backends.values().flat_map(|own| &own.secret_ref);
@@ -128,6 +133,13 @@ impl fmt::Display for Contents {
             count(self.records.len(), "record")
         )
     }
+}
+
+/// The sign-in server's key could forge a token or decrypt one, and a runtime's could fetch one.
+/// After a restore they are generated anew, and people sign in again.
+fn opens_tokens(secret: &DynamicObject) -> bool {
+    let (name, customer) = (secret.name_any(), secret.labels().get(INSTALLATION_LABEL));
+    name == SIGN_IN_KEYS_SECRET || customer.is_some_and(|it| name == sign_in_key_secret(it))
 }
 
 async fn all<K: Object>(cluster: &Cluster) -> Result<Vec<StoredObject>> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use countersign_contract::base_url;
-use countersign_contract::config::{AuthKind, BackendAuth, BackendSpec, Oidc, Tls};
+use countersign_contract::config::{AuthKind, BackendAuth, BackendSpec};
 use countersign_upstream::{Backend, Call, Client, Reply, Secret};
 use serde_json::Value;
 
@@ -87,21 +87,6 @@ fn add_backend(findings: &mut Findings, integration: &Value) {
         Some(reason) => findings.add(&name, Grade::Failed, reason),
         None => findings.add(&name, Grade::Ok, "the runtime reaches it"),
     }
-}
-
-pub(super) async fn check_issuer(Oidc { issuer, ca, .. }: &Oidc) -> Result<String> {
-    let tls = Some(Tls { ca: ca.clone(), ..Tls::default() });
-    let trusting =
-        Backend::new(&BackendSpec { url: issuer.clone(), tls, ..Default::default() }, None)?;
-    let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
-    let metadata = countersign_upstream::fetch(&url, Some(&trusting), REPLY_LIMIT).await;
-    let metadata = metadata.map_err(|error| anyhow!("{url}: {}", error.detail()))?;
-    let named = serde_json::from_slice::<Value>(&metadata).unwrap_or_default()["issuer"].take();
-    ensure!(
-        named == **issuer,
-        "{url} names the issuer {named}; auth.oidc.issuer must be exactly that"
-    );
-    Ok(format!("{issuer} describes itself"))
 }
 
 async fn get(url: &str, token: Option<&str>) -> Result<Reply> {

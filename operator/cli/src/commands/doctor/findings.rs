@@ -31,6 +31,10 @@ impl Findings {
         self.checks.iter().filter(|check| check.result == Grade::Failed).count()
     }
 
+    pub(super) fn has_passed(&self, name: &str) -> bool {
+        self.checks.iter().any(|check| check.name == name && check.result == Grade::Ok)
+    }
+
     pub(super) fn add(&mut self, name: &str, result: Grade, message: impl Into<String>) {
         self.checks.push(Check { name: name.to_owned(), result, message: message.into() });
     }

@@ -2,12 +2,16 @@
 
 mod endpoint;
 mod findings;
+mod issuer;
 mod tunnel;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use countersign_api::decide::Plan;
 use countersign_api::names::TOKEN_KEY;
 use countersign_api::resources::{OUTDATED, STORE_READY};
+use countersign_contract::FrozenPackage;
 use findings::{Findings, Grade};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -42,15 +46,25 @@ impl Doctor {
         let plan = loaded.view().installation(&self.customer)?;
         let mut findings = Findings::default();
         check_installation(&mut findings, &loaded, plan);
-        if let Some(oidc) = &plan.auth().oidc {
-            findings.check("issuer", endpoint::check_issuer(oidc).await);
-        }
         match self.reach(plan, &workspace).await {
             Ok((url, _tunnel)) => {
                 let token = self.token(plan, &workspace).await;
                 endpoint::check(&mut findings, &url, token).await;
             }
             Err(error) => findings.check("endpoint", Err(error)),
+        }
+        if let Some(oidc) = plan.settings.oidc() {
+            // An API key passes too, and so does anything where nobody is asked for a token.
+            let is_jwt = self
+                .token
+                .as_ref()
+                .is_some_and(|it| it.starts_with("ey") && it.split('.').count() == 3);
+            let was_taken = is_jwt && findings.has_passed("auth") && findings.has_passed("tools");
+            issuer::check_direct(&mut findings, oidc, &tool_scopes(&loaded, plan)?, was_taken)
+                .await;
+        }
+        if let Some(sign_in) = plan.runtime.as_ref().and_then(|it| it.config.sign_in.as_ref()) {
+            issuer::check_sign_in_server(&mut findings, &sign_in.issuer).await;
         }
         self.output.print(&findings, || findings.print())?;
         let failed = findings.failures();
@@ -97,6 +111,12 @@ impl Doctor {
             value.with_context(|| format!("there is no Secret {name} with the key {key}"))?;
         Ok(String::from_utf8_lossy(&value).trim().to_owned())
     }
+}
+
+fn tool_scopes(loaded: &LoadedProduct, plan: &Plan) -> Result<BTreeSet<String>> {
+    let Some(runtime) = &plan.runtime else { return Ok(BTreeSet::new()) };
+    let package: FrozenPackage = loaded.view().outcome.archives.read(&runtime.frozen.digest)?;
+    Ok(package.tools.into_iter().flat_map(|tool| tool.scopes).collect())
 }
 
 fn check_installation(findings: &mut Findings, loaded: &LoadedProduct, plan: &Plan) {
