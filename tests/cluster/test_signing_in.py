@@ -80,9 +80,11 @@ def backup_as_text(vendor, folder):
     return run(require("node"), "-e", unpack, packed).stdout
 
 
-def test_an_admin_authorizes_and_a_member_calls_under_her_own_token(vendor, backend, postgres, page, tmp_path):
+def test_an_admin_authorizes_and_a_member_calls_as_herself(vendor, backend, postgres, page, spawn, tmp_path):
     provider = Provider(backend)
-    issuer, acme = (f"http://{name}.{vendor.name}.svc.cluster.local:8080" for name in (SERVER, "acme"))
+    # Only a loopback address may do without TLS, so a port-forward stands in for the route.
+    port = free_port()
+    issuer, acme = f"http://localhost:{port}", f"http://acme.{vendor.name}.svc.cluster.local:8080"
     digest = vendor.release("1.0.0", "list-orders", "create-order")
     sign_in = {"provider": provider.settings(), "store": {"postgres": {"secretRef": {"name": "database"}}}}
     vendor.patch("Product", "shop", spec={"publicUrl": issuer, "signIn": sign_in, "route": {"ingress": {}}})
@@ -90,6 +92,8 @@ def test_an_admin_authorizes_and_a_member_calls_under_her_own_token(vendor, back
     vendor.put_secret("client", clientSecret="the-clients-secret")
     vendor.put_secret("database", url=postgres.create_customer()[1])
     vendor.await_condition("Product", "shop", "SignInReady")
+    forward = spawn("kubectl", "-n", vendor.name, "port-forward", f"service/{SERVER}", f"{port}:8080")
+    forward.wait_for_url(f"{issuer}/readyz")
     pods = vendor.containers(SERVER)
     assert [pod["spec"]["automountServiceAccountToken"] for pod in vendor.pods(SERVER)] == [False, False]
     [rule] = vendor.get("Ingress", SERVER)["spec"]["rules"]
@@ -117,7 +121,7 @@ def test_an_admin_authorizes_and_a_member_calls_under_her_own_token(vendor, back
     endpoint = vendor.await_serving("acme")["endpoint"]
 
     provider.person = "sam"
-    token = agents_token(page, issuer, endpoint, f"http://127.0.0.1:{free_port()}/back")
+    token = agents_token(page.context.new_page(), issuer, endpoint, f"http://127.0.0.1:{free_port()}/back")
     sam = Mcp(endpoint, token)
     assert list(eventually(sam.tools)) == ["list_orders"]
     eventually(lambda: sam.call("list_orders").json())

@@ -66,7 +66,7 @@ spec:
                     nullable: true
                     type: string
                   name:
-                    description: The user, signer or link's recipient.
+                    description: The user, signer, customer's admin or link's recipient.
                     type: string
                   via:
                     description: How they were authenticated.
@@ -74,6 +74,7 @@ spec:
                     - kubernetes
                     - signature
                     - link
+                    - signIn
                     - operator
                     - unauthenticated
                     type: string

@@ -17,6 +17,8 @@ pub(crate) struct HttpRouteSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Rule {
+    /// Without any, every request matches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub matches: Vec<Match>,
     pub backend_refs: Vec<BackendRef>,
 }

@@ -109,7 +109,7 @@ pub(super) fn http_route(
         parent_refs: settings.route.as_ref()?.http_route.as_ref()?.parent_refs.clone(),
         hostnames: vec![settings.routed_host()?],
         rules: vec![Rule {
-            matches: prefixes.iter().map(|prefix| Match::prefix(prefix)).collect(),
+            matches: prefixes.iter().filter(|it| **it != "/").map(|it| Match::prefix(it)).collect(),
             backend_refs: vec![BackendRef { name: name.into(), port: PORT }],
         }],
     };
