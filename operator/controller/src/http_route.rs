@@ -17,7 +17,30 @@ pub(crate) struct HttpRouteSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Rule {
+    /// Without any, every request matches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub matches: Vec<Match>,
     pub backend_refs: Vec<BackendRef>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Match {
+    path: PathMatch,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct PathMatch {
+    #[serde(rename = "type")]
+    kind: String,
+    value: String,
+}
+
+impl Match {
+    pub(crate) fn prefix(prefix: &str) -> Self {
+        Self { path: PathMatch { kind: "PathPrefix".into(), value: prefix.into() } }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

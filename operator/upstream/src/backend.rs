@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::call::Sent;
-use crate::credentials::{Proof, SubjectCache};
+use crate::credentials::{Proof, ProviderTokens, SubjectCache};
 use crate::error::REASON_BYTES;
 use crate::fetch::DISCOVERY_TIMEOUT;
 use crate::mcp::{self, Channel, RpcRequest};
@@ -45,7 +45,16 @@ impl Backend {
     /// Checks the settings and connects to nothing. Without a `secret` that the settings need,
     /// discovery goes anonymously and every call is refused.
     pub fn new(spec: &BackendSpec, secret: Option<Secret>) -> Result<Self, Error> {
-        Settings::new(spec, secret).map(|settings| Self(settings.into()))
+        Self::with_provider(spec, secret, None)
+    }
+
+    /// Like `new`, for a customer whose people sign in.
+    pub fn with_provider(
+        spec: &BackendSpec,
+        secret: Option<Secret>,
+        provider: Option<ProviderTokens>,
+    ) -> Result<Self, Error> {
+        Settings::new(spec, secret, provider).map(|settings| Self(settings.into()))
     }
 
     /// Whether a call with a subject runs as that person.

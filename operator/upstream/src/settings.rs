@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use countersign_contract::config::BackendSpec;
 
-use crate::credentials::{Credentials, Proof, SubjectCache, required};
+use crate::credentials::{Credentials, Proof, ProviderTokens, SubjectCache, required};
 use crate::mcp::Session;
 use crate::redact::Redactor;
 use crate::request::Reserved;
@@ -17,6 +17,7 @@ use crate::{Client, Error, ErrorKind, Secret};
 pub(crate) struct Settings {
     pub(crate) spec: BackendSpec,
     secret: Option<Secret>,
+    provider: Option<ProviderTokens>,
     /// A GET of `backend.url`, from which MCP and GraphQL requests start.
     pub(crate) endpoint: Request,
     pub(crate) base_path: Option<String>,
@@ -41,7 +42,11 @@ pub(crate) struct Access {
 }
 
 impl Settings {
-    pub(crate) fn new(spec: &BackendSpec, secret: Option<Secret>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        spec: &BackendSpec,
+        secret: Option<Secret>,
+        provider: Option<ProviderTokens>,
+    ) -> Result<Self, Error> {
         let url = parse_url(&spec.url)?;
         if url.query().is_some() || !url.username().is_empty() || url.password().is_some() {
             return Err(ErrorKind::Configure("its URL may hold no query or user; use auth").into());
@@ -61,6 +66,7 @@ impl Settings {
         Ok(Self {
             spec: spec.clone(),
             secret,
+            provider,
             endpoint,
             base_path,
             reserved: Reserved::of(spec),
@@ -98,7 +104,7 @@ impl Settings {
 
 impl Access {
     fn new(settings: &Settings, keys: Option<Arc<Keys>>) -> Result<Self, Error> {
-        let Settings { spec, trust, abroad, .. } = settings;
+        let Settings { spec, trust, abroad, provider, .. } = settings;
         let mut redactor = settings.redactor.clone();
         let trust = match &keys {
             Some(keys) if spec.tls.as_ref().is_some_and(|tls| tls.client_certificate) => {
@@ -108,7 +114,13 @@ impl Access {
         };
         let credentials = match keys.as_deref() {
             None if spec.needs_secret() => Credentials::anonymous(spec)?,
-            keys => Credentials::new(spec, keys.unwrap_or(&Keys::Absent), abroad, &mut redactor)?,
+            keys => Credentials::new(
+                spec,
+                keys.unwrap_or(&Keys::Absent),
+                abroad,
+                provider.as_ref(),
+                &mut redactor,
+            )?,
         };
         let client = Client::trusting(trust);
         Ok(Self { keys, client, credentials, sessions: SubjectCache::default(), redactor })

@@ -8,6 +8,7 @@ mod backend;
 mod gateway;
 mod limits;
 mod restrictions;
+mod sign_in;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ pub use restrictions::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use sign_in::*;
 
 use crate::Digest;
 
@@ -54,6 +56,9 @@ pub struct RuntimeConfig {
     pub values: BTreeMap<String, Value>,
     /// `None` only under `serve --no-auth`.
     pub auth: Option<Auth>,
+    /// In place of `auth.signIn`, so that a change of members rolls no pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<RuntimeSignIn>,
     /// Where a SQLite store's file is, when `store.volume` is set or under `serve`.
     pub sqlite_file: Option<PathBuf>,
     pub serving: Serving,

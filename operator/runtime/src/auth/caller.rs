@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use countersign_contract::config::{Access, Oidc};
+use countersign_contract::{Risk, Snapshot};
 use countersign_upstream::Subject;
-use serde_json::{Map, Value};
-
-pub type Claims = Map<String, Value>;
+use countersign_upstream::openid::Claims;
+use serde_json::Value;
 
 /// The claims in which issuers name the OAuth client.
 const CLIENT_CLAIMS: [&str; 5] = ["client_id", "azp", "cid", "appid", "clientId"];
@@ -25,6 +26,28 @@ struct Token {
     text: String,
     claims: Claims,
     is_person: bool,
+    /// Of a person who signed in through the sign-in server.
+    ceiling: Option<Ceiling>,
+}
+
+/// What a person's role and her grant leave of the package. The default leaves all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ceiling {
+    max_risk: Option<Risk>,
+    packs: Option<BTreeSet<String>>,
+}
+
+impl Ceiling {
+    const NONE: &Self = &Self { max_risk: None, packs: None };
+
+    /// A tool that is not allowed is neither listed nor found.
+    pub fn allows(&self, tool: &Snapshot) -> bool {
+        self.max_risk.is_none_or(|max| tool.risk <= max) && self.allows_pack(&tool.pack)
+    }
+
+    pub fn allows_pack(&self, pack: &str) -> bool {
+        self.packs.as_ref().is_none_or(|packs| packs.contains(pack))
+    }
 }
 
 impl Caller {
@@ -43,14 +66,24 @@ impl Caller {
     }
 
     /// The holder of a token whose claims have been verified.
-    pub fn bearer(token: &str, claims: Claims) -> Self {
+    pub fn bearer(token: &str, claims: Claims, oidc: &Oidc) -> Self {
         let is_person = names_a_person(&claims);
         let name = ["sub"].iter().chain(&CLIENT_CLAIMS).find_map(|claim| text(&claims, claim));
         let kind = if is_person { "user" } else { "client" };
         Self(Arc::new(Proven {
             id: format!("{kind}:{}", name.unwrap_or_default()),
-            scopes: Some(granted_scopes(&claims)),
-            token: Some(Token { text: token.to_owned(), claims, is_person }),
+            scopes: Some(granted_scopes(&claims, oidc)),
+            token: Some(Token { text: token.to_owned(), claims, is_person, ceiling: None }),
+        }))
+    }
+
+    /// A person whom the sign-in server let in.
+    pub fn member(token: &str, claims: Claims, Access { max_risk, packs, .. }: Access) -> Self {
+        let ceiling = Some(Ceiling { max_risk, packs });
+        Self(Arc::new(Proven {
+            id: format!("user:{}", text(&claims, "sub").unwrap_or_default()),
+            scopes: Some(BTreeSet::new()),
+            token: Some(Token { text: token.to_owned(), claims, is_person: true, ceiling }),
         }))
     }
 
@@ -63,8 +96,21 @@ impl Caller {
         self.subject().is_some()
     }
 
+    /// For a tool's scope. A member's token has none: her role limits her instead.
     pub fn holds(&self, scope: &str) -> bool {
+        self.role().is_some() || self.was_granted(scope)
+    }
+
+    pub fn was_granted(&self, scope: &str) -> bool {
         self.0.scopes.as_ref().is_none_or(|scopes| scopes.contains(scope))
+    }
+
+    pub fn ceiling(&self) -> &Ceiling {
+        self.role().unwrap_or(Ceiling::NONE)
+    }
+
+    fn role(&self) -> Option<&Ceiling> {
+        self.0.token.as_ref()?.ceiling.as_ref()
     }
 
     pub fn claims(&self) -> Option<&Claims> {
@@ -124,10 +170,19 @@ pub(super) fn is_id_token(claims: &Claims) -> bool {
         || (has_any(&["nonce", "at_hash", "c_hash"]) && !has_any(&SCOPE_CLAIMS))
 }
 
-fn granted_scopes(claims: &Claims) -> BTreeSet<String> {
-    let values = SCOPE_CLAIMS.into_iter().filter_map(|name| claims.get(name));
-    let texts = values.flat_map(members).filter_map(Value::as_str);
-    texts.flat_map(str::split_ascii_whitespace).map(str::to_owned).collect()
+/// A listed scope that is issued with its prefix, as Cognito's are, also counts without it.
+fn granted_scopes(claims: &Claims, oidc: &Oidc) -> BTreeSet<String> {
+    let names = SCOPE_CLAIMS.into_iter().chain(oidc.scope_claim.as_deref());
+    let mut granted: BTreeSet<_> = names.flat_map(|name| words(claims, name)).collect();
+    let held: Vec<_> = oidc.scopes.iter().filter(|it| granted.contains(it.as_str())).collect();
+    granted.extend(held.into_iter().flat_map(|scope| Oidc::spellings(scope)));
+    granted.into_iter().map(str::to_owned).collect()
+}
+
+/// Of a claim that is a list, or a text with spaces between its items.
+pub(super) fn words<'a>(claims: &'a Claims, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let texts = claims.get(name).into_iter().flat_map(members).filter_map(Value::as_str);
+    texts.flat_map(str::split_ascii_whitespace)
 }
 
 /// A claim may be one value or a list of them.
@@ -142,7 +197,7 @@ mod tests {
     use super::*;
 
     fn bearer(claims: Value) -> Caller {
-        Caller::bearer("token", serde_json::from_value(claims).unwrap())
+        Caller::bearer("token", serde_json::from_value(claims).unwrap(), &Oidc::default())
     }
 
     #[test]

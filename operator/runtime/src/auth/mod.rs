@@ -1,17 +1,17 @@
 //! Who is calling.
 
 mod caller;
-mod issuer;
 mod oidc;
 
 use std::sync::Arc;
 
 pub(crate) use caller::members;
-pub use caller::{Caller, Claims};
-use countersign_contract::config::Auth;
+pub use caller::{Caller, Ceiling};
+use countersign_contract::config::RuntimeConfig;
+use countersign_upstream::openid;
+pub use countersign_upstream::openid::Claims;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-pub use issuer::Metadata;
 pub use oidc::Oidc;
 use serde_json::json;
 use subtle::ConstantTimeEq;
@@ -29,8 +29,8 @@ pub(crate) enum Authenticator {
 }
 
 impl Authenticator {
-    pub(crate) fn new(auth: Option<&Auth>, secrets: &Secrets) -> Result<Self, Error> {
-        let Some(auth) = auth else {
+    pub(crate) fn new(config: &RuntimeConfig, secrets: &Secrets) -> Result<Self, Error> {
+        let Some(auth) = &config.auth else {
             return Ok(Self::Open(Caller::anonymous()));
         };
         let keys = auth.api_keys.iter().map(|key| {
@@ -40,10 +40,11 @@ impl Authenticator {
             }
             (secret, Caller::key(&key.name, key.scopes.as_deref()))
         });
-        Ok(Self::Guarded {
-            keys: keys.collect(),
-            oidc: auth.oidc.clone().map(Oidc::start).transpose()?,
-        })
+        let oidc = match &config.sign_in {
+            Some(sign_in) => Some(Oidc::of_sign_in(sign_in, &config.installation_id)),
+            None => auth.oidc.as_ref().map(Oidc::direct).transpose()?,
+        };
+        Ok(Self::Guarded { keys: keys.collect(), oidc })
     }
 
     pub(crate) fn oidc(&self) -> Option<&Arc<Oidc>> {
@@ -83,7 +84,18 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
         .filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
 }
 
-fn invalid_token(reason: &str) -> CallRefusal {
-    CallRefusal::new(Code::Unauthenticated, format!("The token is refused: {reason}."))
-        .with(json!({"error": "invalid_token"}))
+fn invalid_token(reason: &'static str) -> CallRefusal {
+    openid::Error::Refused(reason).into()
+}
+
+impl From<openid::Error> for CallRefusal {
+    fn from(error: openid::Error) -> Self {
+        match error {
+            openid::Error::Refused(_) => Self::new(Code::Unauthenticated, error.to_string())
+                .with(json!({"error": "invalid_token"})),
+            openid::Error::NoKeys | openid::Error::Unusable(_) => {
+                Self::new(Code::ProviderNotReady, error.to_string())
+            }
+        }
+    }
 }

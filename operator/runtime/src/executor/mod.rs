@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use call::Failure;
 use countersign_contract::config::RuntimeConfig;
 use countersign_contract::{Binding, Digest, Pack, Schema, Skill, Snapshot};
-use countersign_upstream::{self as upstream, Backend, Reply};
+use countersign_upstream::{self as upstream, Backend, ProviderTokens, Reply};
 use http::HeaderMap;
 pub use limits::Limits;
 pub use restrictions::Enforcer;
@@ -133,11 +133,26 @@ impl Executor {
         Record::start(&self.telemetry, caller, surface, headers, None)
     }
 
-    pub fn find(&self, name: &str) -> Result<&Arc<Tool>, CallRefusal> {
+    pub fn find(&self, caller: &Caller, name: &str) -> Result<&Arc<Tool>, CallRefusal> {
         self.restrictions.check_open()?;
         let tool = self.package.tool(name).ok_or_else(|| CallRefusal::unknown_tool(name))?;
-        self.restrictions.check(tool)?;
+        self.check_offered(caller, tool)?;
         Ok(tool)
+    }
+
+    /// Tells the tools that no Block, `deny`, `maxRisk` or role hides from this caller.
+    pub fn offer<'a>(&self, caller: &'a Caller) -> impl Fn(&Snapshot) -> bool + use<'a> {
+        let restrictions = self.restrictions.current();
+        move |tool| restrictions.allows(tool) && caller.ceiling().allows(tool)
+    }
+
+    /// A tool that is hidden looks like one that was never there.
+    pub fn check_offered(&self, caller: &Caller, tool: &Snapshot) -> Result<(), CallRefusal> {
+        self.restrictions.check(tool)?;
+        match caller.ceiling().allows(tool) {
+            true => Ok(()),
+            false => Err(CallRefusal::unknown_tool(&tool.name)),
+        }
     }
 
     /// A tool of an earlier package, good only for following a call that it began.
@@ -211,9 +226,13 @@ impl Executor {
 }
 
 fn backends(config: &RuntimeConfig, secrets: &Secrets) -> Result<BTreeMap<String, Backend>, Error> {
+    let provider = config.sign_in.as_ref().and_then(|sign_in| {
+        let key = secrets.get(&sign_in.key.as_ref()?.name)?;
+        Some(ProviderTokens::new(&sign_in.server_url, &config.installation_id, key))
+    });
     let backends = config.backends.iter().map(|(source, backend)| {
         let secret = backend.secret_ref.as_ref().and_then(|secret| secrets.get(&secret.name));
-        match Backend::new(&backend.spec, secret) {
+        match Backend::with_provider(&backend.spec, secret, provider.clone()) {
             Ok(backend) => Ok((source.clone(), backend)),
             Err(error) => Err(Error::ConfigureBackend(source.clone(), error)),
         }

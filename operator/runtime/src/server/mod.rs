@@ -1,7 +1,8 @@
 //! Starting, serving and stopping.
 
 mod body;
-mod listen;
+mod browsers;
+mod resource;
 mod routes;
 
 use std::sync::Arc;
@@ -9,10 +10,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use countersign_contract::config::RuntimeConfig;
+use countersign_service::listen::{self, Signals, asynchronous};
 use futures::future::{join, pending};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -34,6 +35,8 @@ pub struct Options {
     pub metrics_listener: Option<std::net::TcpListener>,
     /// How long to go on serving after a signal, while load balancers catch up.
     pub linger: Duration,
+    /// Routes that need no caller and share the listener: under `serve`, the sign-in server's.
+    pub beside: Option<axum::Router>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +76,7 @@ pub async fn serve(config: RuntimeConfig, options: Options) -> Result<(), Error>
     let config = Arc::new(config);
     let telemetry = Telemetry::start(&config)?;
     let secrets = Secrets::mounted(&config);
-    let authenticator = Authenticator::new(config.auth.as_ref(), &secrets)?;
+    let authenticator = Authenticator::new(&config, &secrets)?;
     let executor = Arc::new(Executor::new(config, &secrets, Arc::clone(&telemetry))?);
     let gateway = Gateway::new(gateway::Context {
         executor: Arc::clone(&executor),
@@ -82,7 +85,13 @@ pub async fn serve(config: RuntimeConfig, options: Options) -> Result<(), Error>
         tasks: tasks.clone(),
         stopping: stopping.clone(),
     })?;
-    let routes = Routes::new(Arc::clone(&executor), authenticator, gateway, Arc::clone(&telemetry));
+    let routes = Routes::new(
+        Arc::clone(&executor),
+        authenticator,
+        gateway,
+        Arc::clone(&telemetry),
+        options.beside,
+    );
 
     let connections = GracefulShutdown::new();
     let main = asynchronous(options.listener)?;
@@ -127,25 +136,4 @@ async fn linger(signals: &mut Signals, routes: &Routes, time: Duration) {
     signals.next().await;
     routes.closing.store(true, Ordering::Relaxed);
     let _ = tokio::time::timeout(time, signals.next()).await;
-}
-
-fn asynchronous(listener: std::net::TcpListener) -> std::io::Result<TcpListener> {
-    listener.set_nonblocking(true)?;
-    TcpListener::from_std(listener)
-}
-
-struct Signals([Signal; 2]);
-
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }

@@ -4,6 +4,7 @@ mod history;
 mod installations;
 mod model;
 mod packages;
+mod sign_in;
 mod stops;
 mod versions;
 mod world;
