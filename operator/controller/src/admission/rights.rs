@@ -356,10 +356,8 @@ impl Grants {
         uses.extend(oidc.map(|oidc| json!(["oidc", oidc])));
         if let Some(CustomerSignIn { membership, tiers }) = &sign_in {
             let Membership { members, admins, roles, signed_out: _ } = membership;
-            // Whole, because taking away a claim or a role lets more through.
-            uses.push(json!(["members", members, roles]));
-            uses.extend(admins.iter().map(|admins| json!(["admins", admins])));
-            uses.extend(tiers.iter().map(|tier| json!(["tier", tier])));
+            // Whole, because taking any of it away lets more through: without admins, a link decides.
+            uses.push(json!(["signIn", members, admins, roles, tiers]));
         }
         uses.extend(values.iter().map(|value| json!(["value", value])));
         uses.extend(public_url.iter().map(|url| json!(["publicUrl", url])));

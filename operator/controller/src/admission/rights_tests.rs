@@ -65,6 +65,7 @@ fn widenings() -> Vec<Value> {
         json!({"members": {"groups": "everybody"}}),
         json!({"members": {"tenant": null}}),
         json!({"admins": {"groups": "acme"}}),
+        json!({"admins": null}),
         json!({"roles": []}),
         json!({"roles": [{"claims": {"groups": "acme:support"}}]}),
         json!({"tiers": {"owner": {"groups": "acme"}}}),
