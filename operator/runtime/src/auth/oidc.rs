@@ -1,11 +1,11 @@
 //! JWT access tokens from one issuer: the customer's own, or the product's sign-in server.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use countersign_contract::config::{self, Access, Audience, RuntimeSignIn, has_claim};
 use countersign_upstream::Client;
 use countersign_upstream::openid::{Issuer, expiry};
+use foldhash::HashMap;
 use jsonwebtoken::get_current_timestamp;
 use serde::Deserialize;
 

@@ -1,8 +1,9 @@
 //! Things that are costly to obtain, kept for each subject.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
+
+use foldhash::HashMap;
 
 use crate::Error;
 
