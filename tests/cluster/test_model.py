@@ -105,17 +105,18 @@ class Run:
     def withdraw(self, tool):
         if tool.approvals:
             name = tool.approvals.pop(self.rng.randrange(len(tool.approvals)))
-            self.withdrawn.append(self.vendor.get("Approval", name))
+            # Deleting one that was revoked withdraws nothing.
+            is_in_force = tool.standing.pop(name, None) is not None
+            self.withdrawn.append((self.vendor.get("Approval", name), "Withdrawn" if is_in_force else "Revoked"))
             until_accepted(lambda: self.vendor.delete("Approval", name))
-            tool.standing.pop(name, None)
-            self.decisions["withdrawal"] += 1
+            self.decisions["withdrawal"] += is_in_force
 
     def replay_a_withdrawn_approval(self, _):
         if self.withdrawn:
-            old = self.rng.choice(self.withdrawn)
+            old, reason = self.rng.choice(self.withdrawn)
             copy = {**old, "metadata": {key: old["metadata"][key] for key in ("name", "annotations")}}
             until_accepted(lambda: self.vendor.create(copy))
-            self.vendor.await_reason("Approval", name_of(old), "Withdrawn")
+            self.vendor.await_reason("Approval", name_of(old), reason)
             until_accepted(lambda: self.vendor.delete("Approval", name_of(old)))
 
     def publish(self, _):
@@ -148,7 +149,10 @@ class Run:
 
     def serves_its_package(self):
         tools = self.client.tools().values()
-        listed = {tool["name"]: (*tool["inputSchema"]["properties"], tool["description"]) for tool in tools}
+        listed = {
+            tool["name"]: (*(set(tool["inputSchema"]["properties"]) - {"_fields", "_part"}), tool["description"])
+            for tool in tools
+        }
         return listed == self.packages[self.serving][1]
 
     def fail(self, number):
