@@ -191,6 +191,14 @@ def test_curl_and_both_sdks_call_a_tool(reader, acme):
         reader.leave(f"{client} mcp add", because="laptop/test_agents.py runs it")
 
 
+@follows("docs/issuers.md")
+def test_doctor_tries_a_token(reader, acme):
+    """`laptop/test_issuer_recipes.py` gives it each issuer's."""
+    reader.env["ACCESS_TOKEN"] = acme.api_key("acme")
+
+    assert "failed" not in reader.run("countersign doctor").stdout
+
+
 @follows("docs/catalog-gateway.md")
 def test_the_catalog_is_searched_and_run(reader, vendor, backend, postgres):
     vendor.release("1.0.0", "list-orders", "create-order")

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from textwrap import dedent
 
 from support import REPOSITORY
 from support.binary import binary
@@ -17,7 +18,7 @@ _VARIES = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|\b[0-9a-f]{7,}\b…?|(?<=127\.0\
 
 
 def code_blocks(page: Path, *languages: str) -> list[str]:
-    return [code for language, code in _FENCED.findall(page.read_text()) if language in languages]
+    return [dedent(code) for language, code in _FENCED.findall(page.read_text()) if language in languages]
 
 
 def prose(page: Path) -> str:
