@@ -45,7 +45,8 @@ def test_read_only_consent_hides_writes_and_a_grant_survives_a_restart_but_not_a
     assert provider.whose(backend.last.headers["Authorization"].removeprefix("Bearer ")) == ann
 
     product.run("uninstall", "acme")
-    eventually(lambda: not client.refresh(tokens).is_success)
+    # It may miss its Secrets a moment before it misses the customer, and answer 503.
+    eventually(lambda: client.refresh(tokens).status_code == 400)
     assert refusal(client.refresh(tokens)).startswith("400 invalid_grant")
 
 
