@@ -1,4 +1,4 @@
-//! The one place where an approval is granted and recorded: [`grant`].
+//! The one place where an approval is granted and added to the ledger: [`grant`].
 //!
 //! It is proposed by an Approval or, for a read with no policy, implied by the selection.
 

@@ -1,7 +1,8 @@
 //! What follows from a product's objects, catalogs and ledger. Nothing here does I/O.
 //!
 //! [`decide`] runs these stages in order. Each takes what earlier ones returned, and those marked
-//! with an arrow add records to the ledger. The host then stores them.
+//! with an arrow add records to the ledger. The controller's `reconcile/records.rs` then stores them
+//! in the cluster, and the command line in a directory.
 //!
 //! ```text
 //! attribution    who is behind each object

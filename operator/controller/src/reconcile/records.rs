@@ -1,4 +1,5 @@
-//! Stores what was decided, before anything that follows from it is shown or served.
+//! Stores each decision in the cluster, approvals and revocations too, before anything that follows
+//! from it is shown or served.
 
 use std::sync::Arc;
 
